@@ -1,3 +1,16 @@
-from snaffle.cli import main
+import sys
 
-main(prog_name="snaffle")
+from snaffle.overview import HELP
+
+
+def main() -> None:
+    if sys.argv[1:] == ["--help"]:
+        print(HELP)
+    else:
+        from snaffle import cli
+
+        cli.main(prog_name="snaffle")
+
+
+if __name__ == "__main__":
+    main()

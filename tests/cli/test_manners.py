@@ -18,7 +18,8 @@ import pytest
 import yaml
 from command import run_command
 
-from snaffle.cli import COMMANDS, main
+from snaffle.cli import main
+from snaffle.overview import COMMANDS
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -35,6 +36,16 @@ def test_help_has_an_example(snaffle, name):
     done = snaffle(name, "--help")
 
     assert done.status == 0 and "Example" in done.stdout
+
+
+def test_the_overview_is_the_same_without_click(snaffle):
+    quick = subprocess.run(
+        [sys.executable, "-X", "importtime", "-m", "snaffle", "--help"], capture_output=True, text=True, check=True
+    )
+
+    assert quick.stdout == snaffle("--help").stdout and "click" not in quick.stderr
+    assert max(map(len, quick.stdout.splitlines())) < 80
+    assert all(flag in quick.stdout for each in main.params for flag in each.opts)
 
 
 def test_the_docs_commands_exist_with_their_flags():

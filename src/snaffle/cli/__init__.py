@@ -8,38 +8,10 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from snaffle.errors import InputError, SnaffleError
+from snaffle.overview import COMMANDS, HELP
 
 if TYPE_CHECKING:
     from click.shell_completion import CompletionItem
-
-COMMANDS = {
-    "init": "Write a starting harness for this project.",
-    "doctor": "Prove that the harness works on this machine.",
-    "sync": "Write the harness in each agent's own format.",
-    "install": "Guard your own Claude Code, Codex or OpenCode with the rules and sensors.",
-    "uninstall": "Take the guard out of your agents again.",
-    "demo": "Improve a harness on bundled tasks with a local model; needs no key.",
-    "improve": "Turn tasks into a measurably better harness.",
-    "tasks": "Make tasks from git history or recorded runs.",
-    "compare": "Measure two harnesses, models or agents on the same tasks.",
-    "apply": "Write an improved harness into your files.",
-    "rollback": "Undo an apply.",
-    "run": "Run the agent once, guarded by your rules and the sandbox.",
-    "build": "Build from a spec or a plan, task by task, with each one checked by using it.",
-    "bench": "Improve and score a harness on a public benchmark.",
-    "serve": "Serve the web page and the HTTP API.",
-    "alerts": "Show which alerts are firing, and what they did.",
-    "check": "Run the sensors alone, for a commit hook or CI.",
-    "runs": "List recorded runs; show or undo one.",
-    "approvals": "List the requests that wait for a person; answer them.",
-    "trust": "Show how far each agent is trusted, and why.",
-    "memory": "List, search, edit and forget memories and lessons.",
-    "mcp": "Serve the memory to another agent.",
-    "watchdog": "Learn what is normal at a handoff; report what would be stopped.",
-    "show": "Show the harness that was read from your files.",
-    "lint": "Find what is wrong with the harness.",
-    "explain": "Say why a tool call is allowed or not.",
-}
 
 
 class Commands(click.Group):
@@ -49,9 +21,8 @@ class Commands(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         return import_module(f"snaffle.cli.{cmd_name}").command if cmd_name in COMMANDS else None
 
-    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
-        with formatter.section("Commands"):
-            formatter.write_dl(list(COMMANDS.items()))
+    def get_help(self, ctx: click.Context) -> str:
+        return HELP
 
     def invoke(self, ctx: click.Context) -> Any:
         gc.set_threshold(50_000)  # By default, a fifth of the start-up goes on searching the imports for garbage.
@@ -80,7 +51,7 @@ class Commands(click.Group):
         return named + click.Command.shell_complete(self, ctx, incomplete)
 
 
-@click.group(cls=Commands, epilog="Example: snaffle improve tasks.jsonl --model anthropic:claude-sonnet-4-6")
+@click.group(cls=Commands)
 @click.version_option(package_name="snaffle")
 def main() -> None:
-    """Enforce your rules, check the agent's work, and improve its harness from its own runs."""
+    pass

@@ -48,11 +48,9 @@ class Race:
 
     async def choose(self, adaptations: Sequence[Adaptation], remedies: Sequence[Edit], drafts: Sequence[Edit]) -> None:
         winners = winners_of(adaptations)
-        for winner in winners[:MOST_WINNERS]:
-            await self._duel(winner)
+        await self._challenge(winners[:MOST_WINNERS])
         if "composer" not in self.options.without:
-            for combination in combinations(self.panel.lab.base, remedies):
-                await self._duel(combination)
+            await self._challenge(list(combinations(self.panel.lab.base, remedies)))
             # What won one task may add to what won another, in another domain too.
             edits = [edit for winner in winners for edit in winner.edits]
             missing = [edit for n, edit in enumerate(edits) if edit not in (*edits[:n], *self.champion.edits)]
@@ -74,19 +72,42 @@ class Race:
                 self.pruned.append(edit)
                 await self._crown(base.plus(rest))
 
+    async def _challenge(self, challengers: Sequence[Candidate]) -> None:
+        await self._start_early(challengers)
+        for challenger in challengers:
+            await self._duel(challenger)
+
     async def _add(self, edits: Sequence[Edit]) -> None:
+        await self._start_early([self.champion.plus([edit]) for edit in edits if self._fits(edit)])
         for edit in edits:
-            if not any(map(edit.clashes, self.champion.edits)) and is_valid(self.panel.lab.base, self.champion, [edit]):
+            if self._fits(edit):
                 await self._duel(self.champion.plus([edit]))
 
+    def _fits(self, edit: Edit) -> bool:
+        return not any(map(edit.clashes, self.champion.edits)) and is_valid(self.panel.lab.base, self.champion, [edit])
+
+    def _is_new(self, challenger: Candidate) -> bool:
+        met = any(duel.challenger == challenger.name for duel in self.duels)
+        return not met and challenger.harness != self.champion.harness
+
+    async def _start_early(self, challengers: Sequence[Candidate]) -> None:
+        """Workers that one duel leaves idle run the first batch of the next. A new champion can make those needless."""
+
+        async def start(challenger: Candidate) -> None:
+            weakest = (await self._weakest_first(challenger))[:MINIBATCH]
+            await together(self.panel.lab.trial(held.task, challenger) for held in weakest)
+
+        if self.panel.lab.workers.count >= 2 * MINIBATCH:
+            await together(map(start, filter(self._is_new, challengers)))
+
+    async def _weakest_first(self, challenger: Candidate) -> list[Trial]:
+        return sorted(await self._held(challenger), key=lambda trial: (trial.standing, -trial.corrections))
+
     async def _duel(self, challenger: Candidate) -> None:
-        if challenger.harness == self.champion.harness or any(
-            each.challenger == challenger.name for each in self.duels
-        ):
+        if not self._is_new(challenger):
             return
-        held = await self._held(challenger)
-        # The champion's weakest tasks come first. A challenger that gains nothing there earns no more runs.
-        held.sort(key=lambda trial: (trial.standing, -trial.corrections))
+        # A challenger that gains nothing where the champion is weakest earns no more runs.
+        held = await self._weakest_first(challenger)
         margins: list[int] = []
         while (start := len(margins)) < len(held):
             # On many tasks the batches double, up to a fifth of them, so that a long duel keeps the workers busy.
