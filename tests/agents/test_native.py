@@ -203,6 +203,8 @@ def test_a_small_model_acts_through_a_schema(run, model, write):
         ("Fix the bug in old.py.", "python\nfixed = True", {"old.py": "fixed = True\n"}),
         ("Write old.py: it sets a flag.", "python\nfixed = True", {"old.py": "fixed = True\n"}),
         ("Write the function f in old.py.", "python\ndef f(): ...", {"old.py": "def f(): ...\n"}),
+        ("In old.py, make the flag true.", "python\nfixed = True", {"old.py": "fixed = True\n"}),
+        ("In old.py, how many flags are set?", "python\nprint(0)", {}),
         ("What does old.py print?", "bash\ncat old.py", {}),
     ],
 )

@@ -69,3 +69,20 @@ def test_a_test_that_starts_failing_is_new_though_another_was_fixed():
 
     assert new_findings(now, before) == (["FAILED tests/test_a.py::test_2"], [])
     assert new_findings(before, before) == ([], ["FAILED tests/test_a.py::test_1"])
+
+
+@pytest.mark.parametrize(
+    "report",
+    [
+        'Traceback:\n  File "/p/a.py", line 3, in <module>\n    f()\n  File "/lib/b.py", line 9\n{}',
+        "{}\n    at f (/p/a.js:3:1)\n    at node:internal/main:1:1",
+        "{}\n --> a.py:3:1",
+    ],
+)
+def test_another_failure_at_the_same_place_is_new_and_names_its_cause(report):
+    before, now = (findings(report.format(cause), ["a.py", "a.js"]) for cause in ("NameError: f", "TypeError: g"))
+
+    ([new], old) = new_findings(now, before)
+
+    assert "TypeError: g" in new and not old
+    assert new_findings(before, before) == ([], before)

@@ -24,6 +24,11 @@ RUST = {"Cargo.toml": "[package]\n", ".github/workflows/ci.yml": "run: cargo cli
     [
         (PYTHON, {"format": "ruff format", "lint": "ruff check", "types": "mypy", "tests": "pytest -q --cov"}),
         ({"requirements.txt": "requests\nflake8\n", "tests/test_a.py": ""}, {"lint": "flake8", "tests": "unittest"}),
+        ({"setup.py": "", "test_a.py": "def test_a(): ..."}, {"tests": "pytest -q"}),
+        (
+            {"setup.py": "", "tests/test_a.py": "class TestA(TestCase):\n    def test_a(self): ..."},
+            {"tests": "unittest"},
+        ),
         ({"pyproject.toml": '[tool.isort]\nprofile = "black"\n'}, {}),
         (NODE, {"format": "prettier", "lint": "npm run --silent lint", "types": "tsc", "tests": "--silent test"}),
         ({"package.json": '{"scripts": {"test": "echo \\"Error: no test specified\\" && exit 1"}}'}, {}),

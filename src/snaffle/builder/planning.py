@@ -1,6 +1,7 @@
 """From a spec to a task_list.json beside it."""
 
 import json
+import shlex
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -26,7 +27,7 @@ def read_spec(path: Path) -> str:
     if (planned := path.with_name(NAME)).exists() and load_plan(planned).spec != spec:
         raise InputError(
             f"{planned} was not made from {path.name} as it is now. Delete it to plan anew, "
-            f"or keep to it with: snaffle build {planned}"
+            f"or keep to it with: snaffle build {shlex.quote(str(planned))}"
         )
     return spec
 

@@ -1,6 +1,7 @@
 """`snaffle run`."""
 
 import json
+import shlex
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -11,7 +12,7 @@ from snaffle.cli import shared
 from snaffle.errors import InputError, SnaffleError
 
 if TYPE_CHECKING:
-    from snaffle.run import Pause, Run
+    from snaffle.run import Pause, Run, Runner
     from snaffle.run.landing import Landing
 
 
@@ -38,7 +39,6 @@ def command(
     approval is put to you at the terminal; without one, the run waits for `snaffle approvals`.
     """
     from snaffle.harness import Harness
-    from snaffle.oversight import terminal
     from snaffle.run import run_in_project
     from snaffle.task import Task, load_tasks
 
@@ -46,11 +46,12 @@ def command(
         raise InputError('Give either a prompt or --task, as in: snaffle run "Fix the failing test"')
     tasks = load_tasks(path) if path else [Task(str(prompt))]
     if len(tasks) > 1:
-        raise InputError(f"{path} holds {len(tasks)} tasks, and run takes one. For a set, use: snaffle improve {path}")
+        instead = shlex.join(["snaffle", "improve", str(path)])
+        raise InputError(f"{path} holds {len(tasks)} tasks, and run takes one. For a set, use: {instead}")
     harness = shared.with_agent(Harness.load("."), agent)
     harness.expand(tasks[0].instruction)  # An unknown /command is better heard of now.
-    runner = shared.start_runner(harness, model, no_sandbox, path)
-    runner = replace(runner, asker=terminal(), job=job or runner.job)
+    runner = _attended(shared.start_runner(harness, model, no_sandbox, path))
+    runner = replace(runner, job=job or runner.job)
     run, landing = shared.wait_for(run_in_project(runner, tasks[0], harness), "Your files were not changed.")
     conclude(run, landing, as_json)
 
@@ -58,17 +59,23 @@ def command(
 def go_on(pause: "Pause") -> tuple["Run", "Landing"]:
     """Resume a paused run, with the model and the sandbox that it had."""
     from snaffle.harness import Harness
-    from snaffle.oversight import terminal
     from snaffle.run import resume
 
     try:
         pause.require_same_provider()
         harness = Harness.load(pause.project)
-        runner = replace(shared.start_runner(pause.harness(harness), pause.model, pause.unconfined), asker=terminal())
+        runner = _attended(shared.start_runner(pause.harness(harness), pause.model, pause.unconfined))
         return shared.wait_for(resume(pause, runner, harness), "Your files were not changed.")
     except SnaffleError as error:
         error.args = (f"{error} Run {pause.run} is kept. To go on: snaffle runs resume {pause.run}",)
         raise
+
+
+def _attended(runner: "Runner") -> "Runner":
+    from snaffle.cli.timeline import narrate
+    from snaffle.oversight import terminal
+
+    return replace(runner, asker=terminal(), watcher=narrate)
 
 
 def conclude(run: "Run", landing: "Landing", as_json: bool) -> None:
@@ -91,7 +98,9 @@ def tell(run: "Run", landing: "Landing") -> None:
     if run.request:
         lines.append(f"The run goes on when you answer. To read the request: snaffle approvals show {run.request}")
     elif landing.patch:
-        lines.append(f"The changes wait. To take them: git apply {landing.patch}")
+        lines.append(f"The changes wait. To take them: git apply {shlex.quote(str(landing.patch))}")
     elif run.changed and landing.landed:
         lines.append(f"Changed: {', '.join(run.changed)}. To undo: snaffle runs undo {run.id}")
+    elif not run.changed:
+        lines.append("No file was changed.")
     click.echo(shared.plain("\n".join(lines)), err=True)

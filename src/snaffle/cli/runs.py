@@ -1,6 +1,7 @@
 """`snaffle runs`."""
 
 import json
+import shlex
 from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -144,7 +145,7 @@ def drop(run: str) -> None:
     store = Store()
     pause = Pause.find(store, run)
     patch = drop(pause, store)
-    click.echo(f"Dropped run {pause.run}." + f" To take its changes: git apply {patch}" * bool(patch))
+    click.echo(f"Dropped run {pause.run}." + f" To take its changes: git apply {shlex.quote(str(patch))}" * bool(patch))
 
 
 @command.command(epilog="Example: snaffle runs undo 3fa2")

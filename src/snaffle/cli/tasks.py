@@ -1,6 +1,7 @@
 """`snaffle tasks`."""
 
 import json
+import shlex
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import asdict
@@ -103,7 +104,9 @@ def _deliver(harvest: "Harvest", output: Path, source: str, as_json: bool, advic
             lines.append(f"{count:6} skipped: {reason}")
             for each in [each for each in skipped if each.reason == reason and each.detail][:1]:
                 lines += [f"{'':9}such as {each.id}:", *(f"{'':11}{line}" for line in each.detail.splitlines())]
-        lines += [f"Read the instructions in {output}, then run: snaffle improve {output}"] * bool(tasks)
+        lines += [f"Read the instructions in {output}, then run: snaffle improve {shlex.quote(str(output))}"] * bool(
+            tasks
+        )
         click.echo(shared.plain("\n".join(lines)))
     if not tasks:
         raise SnaffleError(f"No {source} makes a task. {advice}")

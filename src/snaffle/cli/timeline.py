@@ -1,13 +1,17 @@
-"""Runs as the terminal shows them: a list, and one run's steps in time."""
+"""Runs as the terminal shows them: a list, and one run's steps, as they happen or afterwards."""
 
+import logging
 from collections.abc import Mapping, Sequence
 from datetime import datetime
 from typing import Any
 
 from snaffle.cli import shared
+from snaffle.store import redact
 from snaffle.telemetry import Moment, Timeline
 from snaffle.telemetry.causes import size
-from snaffle.trace import Judgement, Prompt, Reply, ToolResult, Usage
+from snaffle.trace import Event, Judgement, Prompt, Reply, ToolResult, Usage
+
+log = logging.getLogger(__name__)
 
 WIDEST = 60
 Row = Mapping[str, Any]
@@ -62,6 +66,19 @@ def ending(run: Row, line: Timeline) -> str:
     return "\n".join(lines)
 
 
+def narrate(event: Event) -> None:
+    """A line for each tool call that was made, and for each objection."""
+    match event:
+        case ToolResult():
+            log.info("%s %s", event.call.tool, _line(redact(_done(event))))
+        case Judgement(verdict) if verdict.action != "allow":
+            log.info("%s: %s", verdict.action, _line(redact(verdict.reason), 2 * WIDEST))
+
+
+def _done(result: ToolResult) -> str:
+    return f"{'failed: ' * result.failed}{next(iter(result.call.input.values()), '')}"
+
+
 def _tells(moment: Moment) -> bool:
     """Not the system prompt, a note, or the pass of a call that no rule named."""
     match event := moment.event:
@@ -77,7 +94,7 @@ def _subject(moment: Moment) -> str:
         case Reply():
             return event.text or f"calls {', '.join(call.tool for call in event.calls)}" * bool(event.calls)
         case ToolResult():
-            return f"{'failed: ' * event.failed}{next(iter(event.call.input.values()), '')}"
+            return _done(event)
         case Judgement():
             return f"{event.verdict.source}: {event.verdict.reason}".removeprefix(": ")
     return event.text if moment.number is not None else "failed"
@@ -95,6 +112,6 @@ def _duration(seconds: float) -> str:
     return f"{seconds:.1f} s" if seconds < 600 else f"{seconds / 60:,.0f} min"
 
 
-def _line(text: str) -> str:
-    line = " ".join(text[: 10 * WIDEST].split())
-    return line if len(line) <= WIDEST else f"{line[: WIDEST - 1]}…"
+def _line(text: str, widest: int = WIDEST) -> str:
+    line = " ".join(text[: 10 * widest].split())
+    return line if len(line) <= widest else f"{line[: widest - 1]}…"

@@ -60,7 +60,7 @@ def gate_warnings(tasks: Sequence[Task], use: int, scored_later: bool = False) -
     level, ungraded, warnings = level_for(use), sum(not task.grade for task in tasks), []
     if len(tasks) < (fewest := fewest_tasks(level)):
         warnings.append(
-            f"A gain can't be shown on fewer than {fewest} sealed tasks, and there are {len(tasks)}, "
+            f"A gain can't be shown on fewer than {fewest} sealed tasks, and this job has {len(tasks)}, "
             "so the result is unmeasured. About 100 will usually show a gain of 20 points."
         )
     if use > 1:

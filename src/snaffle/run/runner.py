@@ -4,7 +4,7 @@ import asyncio
 import logging
 import time
 import uuid
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from hashlib import sha256
@@ -28,7 +28,7 @@ from snaffle.sensors import Inspector, Scene
 from snaffle.store import Journal, Store, redact
 from snaffle.task import Task
 from snaffle.telemetry import Sampler, export
-from snaffle.trace import Judgement
+from snaffle.trace import Event, Judgement
 from snaffle.verdict import Verdict
 
 log = logging.getLogger(__name__)
@@ -45,6 +45,7 @@ class Runner:
     """With one, the runs are a job's: they never wait for a person, and earn no trust."""
     hidden: tuple[Path, ...] = ()
     asker: Asker | None = None
+    watcher: Callable[[Event], None] | None = None
 
     def identify(self, task: Task, harness: Harness, role: str = "run", sample: int = 0) -> str:
         inputs = (self.job, role, sample, harness.id, self.model.name, task.id, task.instruction, task.check)
@@ -84,7 +85,7 @@ class Runner:
         )
         if role == "run":
             remember_origin(self.store, name, task, harness.root, hidden=self.hidden, policy=policy_of(harness))
-        journal = Journal(self.store, name)
+        journal = Journal(self.store, name, self.watcher)
         folder = work_folder(self.store, name)
         workspace: Workspace | None = None
         changes: tuple[Change, ...] = ()

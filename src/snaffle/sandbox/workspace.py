@@ -13,6 +13,7 @@ from pathlib import Path, PurePosixPath
 from typing import TYPE_CHECKING, Self
 
 from snaffle.errors import InputError, SandboxError
+from snaffle.files import write_whole
 from snaffle.sandbox import history, past, snapshot
 from snaffle.sandbox.history import History
 from snaffle.sandbox.tree import Change, Entry, Tree, copy_folder, split
@@ -227,9 +228,7 @@ def _hiding(project: Path, hidden: Sequence[Path]) -> PathTest:
 
 
 def _record(file: Path, value: object) -> None:
-    draft = file.with_name("draft.json")
-    draft.write_text(json.dumps(value, default=os.fspath))
-    draft.replace(file)
+    write_whole(file, json.dumps(value, default=os.fspath).encode())
 
 
 def _clear(folder: Path) -> None:

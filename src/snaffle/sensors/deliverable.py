@@ -20,9 +20,15 @@ HEDGE = re.compile(
     r"\b(not|never|if|unless|should|would|how|why|whether|that|which|such as)\b|n't\b|\?$", re.IGNORECASE
 )
 SENTENCE_END = re.compile(r"(?<=[.!?])\s+|\n")
-CHANGING = re.compile(r"\b(fix|edit|change|update|rewrite|repair|correct|implement|complete|add)\b", re.IGNORECASE)
+CHANGING = re.compile(
+    r"\b(fix|edit|change|update|rewrite|repair|correct|implement|complete|add|modify|refactor)\b", re.IGNORECASE
+)
 DEFINING = re.compile(r"\b(write|define) (a|the) (\w+ )?(function|method|class)\b", re.IGNORECASE)
 REPLACING = re.compile(rf"(?:^|{SENTENCE_END.pattern})(?:over)?write\s+[`'\"]?{FILE_NAME.pattern}", re.IGNORECASE)
+REWORKING = re.compile(
+    rf"\bin\s+[`'\"]?{FILE_NAME.pattern}[`'\"]?[,:]\s+(?:make|let|rename|remove|delete|replace|set|use|move)\b",
+    re.IGNORECASE,
+)
 
 
 def named_files(instruction: str) -> list[str]:
@@ -38,7 +44,7 @@ def deliverable(instruction: str, existing: Collection[str]) -> str:
         if new := [name for name in names if name not in existing]:
             return new[-1]
     sources = [name for name in named_files(instruction) if language_of(name) and "test" not in name]
-    replacing = set(sources) & set(REPLACING.findall(instruction))
+    replacing = set(sources) & {*REPLACING.findall(instruction), *REWORKING.findall(instruction)}
     changing = replacing or CHANGING.search(instruction) or DEFINING.search(instruction)
     return sources[0] if len(set(sources)) == 1 and changing else ""
 

@@ -7,6 +7,7 @@ from statistics import mean
 
 COLOUR = re.compile(r"\x1b\[[\d;]*[A-Za-z]")
 MARKED = re.compile(r"\W*(FAIL(ED)?|ERROR|not ok)\b")
+PLACE = re.compile(r"\s*-->|\s+at ")
 # Progress, headers, and the rows of a coverage table.
 NO_FAULT = re.compile(r"\[ *\d+%\]$|(\s+\d+){2}\s+[\d.]+%|(\|\s*[\d.]+\s*){3}|^\W*(PASS|ok)\b|^(rootdir|configfile):")
 # The totals of coverage.py and llvm-cov, istanbul and node, `go tool cover`, tarpaulin, and each package of `go test`.
@@ -29,13 +30,20 @@ def shortened(text: str, room: int = 2000) -> str:
 def findings(output: str, paths: Collection[str]) -> list[str]:
     """The lines that report a fault: those that name one of the project's files, or are marked as failures."""
     names = {path.rpartition("/")[2] for path in paths}
-    found, previous = [], ""
+    found: list[str] = []
+    previous, in_traceback = "", False
     for line in filter(str.strip, COLOUR.sub("", output).splitlines()):
         words = {line.partition(":")[0].rpartition("/")[2], *re.findall(r"[\w.+@-]+", line)}
-        if (MARKED.match(line) or words & names) and not NO_FAULT.search(line):
-            # rustc and ruff say what is wrong on one line, and where on the next.
-            found.append(f"{previous} {line.strip()}" if line.lstrip().startswith("-->") else line.strip())
-        previous = line.strip()
+        # Python says where first, and what is wrong at the end of its traceback.
+        if in_traceback and not line[0].isspace():
+            found[-1] += f": {line.strip()}"
+            in_traceback = False
+        elif (MARKED.match(line) or words & names) and not NO_FAULT.search(line):
+            # rustc, ruff and node say what is wrong on one line, and where on the next.
+            follows = PLACE.match(line) and not PLACE.match(previous)
+            found.append(f"{previous.strip()} {line.strip()}" if follows else line.strip())
+            in_traceback = in_traceback or line.startswith('  File "')
+        previous = line
     return found
 
 

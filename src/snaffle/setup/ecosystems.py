@@ -22,6 +22,8 @@ class Tool(NamedTuple):
     coverage: str = ""
     """A regular expression that must be found too: then the command reports coverage."""
     hosts: tuple[str, ...] = ()
+    holding: str = ""
+    """A regular expression that one of its `files` must hold."""
 
 
 class Manager(NamedTuple):
@@ -57,6 +59,9 @@ def _script(name: str) -> str:
 
 _COV = "COVERAGE_FILE=/tmp/.coverage"
 _PYTEST = {"named": _word("pytest") + r"|\[tool\.pytest|pytest-\w", "files": "pytest.ini conftest.py tests/conftest.py"}
+# unittest would find none of these tests, and pass.
+_PYTEST_STYLE = r"(?m)^(import pytest|from pytest|(async )?def test|class Test\w*:)"
+_TEST_FILES = "test_*.py *_test.py test/test_*.py tests/test_*.py tests/*_test.py"
 _BIOME = "biome.json biome.jsonc"
 
 PYTHON = Ecosystem(
@@ -92,6 +97,7 @@ PYTHON = Ecosystem(
              coverage=r"""\[tool\.coverage|\bcoverage run|(?m:(^|["'])coverage(\[toml\])? *([<>=~"']|$))"""),
         Tool("tests", "{exec}pytest -q", _PYTEST["named"], _PYTEST["files"]),
         Tool("tests", "{exec}python manage.py test", files="manage.py"),
+        Tool("tests", "{exec}pytest -q", files=_TEST_FILES, holding=_PYTEST_STYLE),
         Tool("tests", "{exec}python -m unittest discover", files="test_*.py tests/__init__.py"),
         Tool("tests", "{exec}python -m unittest discover -s tests", files="tests/test_*.py"),
         Tool("audit", "{exec}pip-audit", r"pip[-_]audit", hosts=("pypi.org",)),

@@ -62,7 +62,8 @@ def _uses(project: Project, ecosystem: Ecosystem, folder: str, alone: bool) -> I
     prefix = "" if alone else "-".join([*folder.split("/")[:-1], ecosystem.name, ""])
     taken = set()
     for tool in ecosystem.tools:
-        signs = project.find(tool.files, folder) or (tool.named and re.search(tool.named, text))
+        present = any(re.search(tool.holding, project.text(path)) for path in project.find(tool.files, folder))
+        signs = present or (tool.named and re.search(tool.named, text))
         if tool.role not in taken and (signs or not (tool.named or tool.files)) and re.search(tool.coverage, text):
             taken.add(tool.role)
             fields = _sensor(project, ecosystem, tool, folder, offline) | (_floor(text) if tool.coverage else {})

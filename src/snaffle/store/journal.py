@@ -21,8 +21,11 @@ class Journal:
     store: Store
     _started: float | None = None
     """When the event that is being recorded began."""
+    _watcher: Callable[[Event], None] | None = None
 
-    def __init__(self, store: Store, run: str) -> None:
+    def __init__(self, store: Store, run: str, watcher: Callable[[Event], None] | None = None) -> None:
+        """`watcher` gets each new event, with its secrets still in it."""
+        self._watcher = watcher
         self.store = store
         self.run = run
         self._recorded = store.trace(run)
@@ -62,6 +65,8 @@ class Journal:
         started, self._started = self._started, None
         self.store.record(self.run, len(self.events), event, started=started)
         self.events.append(event)
+        if self._watcher:
+            self._watcher(event)
         return event
 
     def _failed(self, stop: Stop) -> None:

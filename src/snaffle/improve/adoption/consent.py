@@ -1,5 +1,6 @@
 """An edit that would execute outside the sandbox goes through the queue of approvals."""
 
+import shlex
 from hashlib import sha256
 from pathlib import Path
 from typing import Any
@@ -29,7 +30,8 @@ def carry_out(store: Store, project: Path, request: Request) -> str:
     number = adoption.proposal.number(str(content["edit"]))
     applied = adoption.apply([number], lambda step: _content(adoption, step) == content)
     if applied.declined:
-        raise InputError(f"Edit {number} is no longer what you approved. Run again: snaffle apply {adoption.folder}")
+        again = f"snaffle apply {shlex.quote(str(adoption.folder))}"
+        raise InputError(f"Edit {number} is no longer what you approved. Run again: {again}")
     if not applied.record:
         return f"Edit {number} is in your files already."
     done = f"Applied edit {number}, to {', '.join(applied.files)}. To undo: snaffle rollback"
