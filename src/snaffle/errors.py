@@ -31,3 +31,8 @@ class OverBudgetError(SnaffleError):
 
 class StoreError(SnaffleError):
     """The record can't be written, so no more work may be paid for."""
+
+
+def install_hint(extra: str) -> str:
+    """By path, since a package of this name on PyPI would be a stranger's."""
+    return f"In snaffle's checkout, run: pip install '.[{extra}]'"

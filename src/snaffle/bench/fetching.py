@@ -7,7 +7,7 @@ from pathlib import Path
 
 from snaffle.bench.benchmark import Source
 from snaffle.bench.folders import AGAIN, read_text
-from snaffle.errors import InputError, SandboxError
+from snaffle.errors import InputError, SandboxError, install_hint
 from snaffle.sandbox.git import git
 
 ELSEWHERE = "Run the command again, or download it yourself and pass --data FOLDER."
@@ -54,7 +54,7 @@ def _from_hub(source: Source, target: Path) -> None:
     try:
         from huggingface_hub import constants, snapshot_download
     except ImportError:
-        raise InputError("Fetching from Hugging Face needs an extra: pip install 'snaffle[bench]'") from None
+        raise InputError(f"Fetching from Hugging Face needs an extra. {install_hint('bench')}") from None
     constants.HF_HUB_DISABLE_TELEMETRY = True
     name, paths = source.address.removeprefix("hf:"), list(source.paths) or None
     try:

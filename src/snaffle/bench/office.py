@@ -11,6 +11,7 @@ from typing import Any
 from snaffle.bench.benchmark import Benchmark
 from snaffle.bench.case import Case, ScoringError
 from snaffle.bench.folders import Files, damage
+from snaffle.errors import install_hint
 from snaffle.run import Run
 from snaffle.sandbox import Backend
 from snaffle.task import Environment, Task
@@ -48,7 +49,7 @@ class OfficeBenchmark(Benchmark):
 
     def needs(self, tasks: Sequence[Task], backend: Backend) -> Iterator[str]:
         if missing := [name for name in LIBRARIES if not find_spec(name)]:
-            yield f"Office files need {', '.join(missing)}. Install them with: pip install 'snaffle[bench]'"
+            yield f"Office files need {', '.join(missing)}. {install_hint('bench')}"
 
     def has_work(self, task: Task, run: Run) -> bool:
         return bool(output_of(run))

@@ -9,6 +9,7 @@ from pathlib import Path
 from snaffle.bench.atif import trajectory
 from snaffle.bench.campaign import Campaign
 from snaffle.bench.results import Results
+from snaffle.errors import install_hint
 from snaffle.files import write_whole
 from snaffle.store import Store
 
@@ -24,7 +25,7 @@ def publish(results: Results, folder: Path, with_trajectories: Sequence[Campaign
 
         files |= plots(results)
     else:
-        log.warning("Warning: plots need an extra: pip install 'snaffle[bench]'")
+        log.warning("Warning: plots need an extra. %s", install_hint("bench"))
     for name, content in files.items():
         write_whole(folder / name, content)
     for campaign in with_trajectories:

@@ -4,7 +4,7 @@ import os
 from contextlib import AbstractContextManager, nullcontext
 
 from snaffle.cluster.returning import ReturningRunner
-from snaffle.errors import InputError
+from snaffle.errors import InputError, install_hint
 from snaffle.harness import Harness
 from snaffle.models import Model
 from snaffle.run import Runner
@@ -34,5 +34,5 @@ def executor(
     try:
         from snaffle.cluster.joining import on_ray
     except ImportError as error:
-        raise InputError(f"Ray needs an extra ({error}). Install it: pip install 'snaffle[ray]'") from error
+        raise InputError(f"Ray needs an extra ({error}). {install_hint('ray')}") from error
     return on_ray(runner, harness, workers or usual_count(runner.model), [runner.model, editor or runner.model])

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
-from snaffle.errors import SnaffleError
+from snaffle.errors import SnaffleError, install_hint
 from snaffle.verdict import Verdict
 
 
@@ -34,5 +34,5 @@ def needs_extra(extra: str) -> Iterator[None]:
     try:
         yield
     except ImportError as error:
-        fix = f"In snaffle's checkout, run: pip install '.[{extra}]'"
+        fix = install_hint(extra)
         raise ImportError(f'This integration needs the extra "{extra}" ({error}). {fix}') from error

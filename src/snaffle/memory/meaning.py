@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from sqlalchemy import and_, delete, insert, select
 
-from snaffle.errors import InputError
+from snaffle.errors import InputError, install_hint
 from snaffle.memory.entry import Entry
 from snaffle.memory.shelf import Shelf
 from snaffle.store.tables import memories, memory_vectors
@@ -85,7 +85,7 @@ def _load(name: str, project: Path) -> "TextEmbedding":
         from fastembed import TextEmbedding
         from fastembed.common.model_description import ModelSource, PoolingType
     except ImportError as error:
-        raise InputError("memory.embeddings needs an extra. Install it: pip install 'snaffle[embeddings]'") from error
+        raise InputError(f"memory.embeddings needs an extra. {install_hint('embeddings')}") from error
     from huggingface_hub.constants import HF_HUB_CACHE
 
     folder = project / Path(name).expanduser()

@@ -5,7 +5,7 @@ from difflib import get_close_matches
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-from snaffle.errors import InputError
+from snaffle.errors import InputError, install_hint
 from snaffle.models.endpoint import OLLAMA_URL, SUBSCRIBER, SUBSCRIPTION, Endpoint, endpoint
 from snaffle.models.model import Model, Request, Traits
 from snaffle.models.prices import price_of
@@ -115,9 +115,7 @@ def _local(model: str, small: bool | None) -> Model:
     try:
         from snaffle.models.local import Local
     except ImportError as error:
-        raise InputError(
-            f"local: models need the extra \"local\" ({error}). In snaffle's checkout, run: pip install '.[local]'"
-        ) from error
+        raise InputError(f"local: models need an extra ({error}). {install_hint('local')}") from error
     return Local(model, small)
 
 

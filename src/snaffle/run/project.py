@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import shlex
 import time
 from collections.abc import Iterable
 from dataclasses import replace
@@ -34,7 +35,7 @@ async def run_in_project(runner: Runner, task: Task, harness: Harness) -> tuple[
         if isinstance(error, asyncio.CancelledError):
             _interrupted(runner.store, name, "the run was interrupted")
         if patch := _give_up(runner.store, name, task, harness.root):
-            log.warning("The changes so far wait. To take them: git apply %s", patch)
+            log.warning("The changes so far wait. To take them: git apply %s", shlex.quote(str(patch)))
         after_run(runner.store, harness, name)
         raise
     return _land(run, runner, task, harness)

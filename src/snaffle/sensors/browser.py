@@ -10,6 +10,7 @@ from functools import cache, partial
 from importlib.util import find_spec
 from pathlib import Path
 
+from snaffle.errors import install_hint
 from snaffle.harness.settings import SensorSettings, Walk
 from snaffle.sandbox import Backend
 from snaffle.sandbox.toolchains import PYTHON
@@ -56,7 +57,7 @@ def lacking(walk: Walk, backend: Backend | None) -> str:
     if not any(step.in_browser for step in walk.steps):
         return ""
     if not find_spec("playwright"):
-        return "A check in the browser needs an extra. In snaffle's checkout, run: pip install '.[browser]'"
+        return f"A check in the browser needs an extra. {install_hint('browser')}"
     if not find_browser():
         return "There is no browser. Install Chromium, as with `apt install chromium`, or set SNAFFLE_BROWSER."
     return ""

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Literal
 
 from snaffle.agents.outside import PROGRAMS
-from snaffle.errors import InputError, SnaffleError
+from snaffle.errors import InputError, SnaffleError, install_hint
 from snaffle.harness import Harness
 from snaffle.harness.settings import SensorSettings
 from snaffle.models.providers import check_model
@@ -92,9 +92,7 @@ def _model(name: str | None) -> Check:
     except InputError as error:
         return Check("model", "fail", str(error))
     if provider == "local" and not find_spec("xllamacpp"):
-        return Check(
-            "model", "fail", f"{name} needs the extra \"local\". In snaffle's checkout: pip install '.[local]'"
-        )
+        return Check("model", "fail", f"{name} needs an extra. {install_hint('local')}")
     on_disk = model.startswith(("/", ".", "~")) or model.lower().endswith(".gguf")
     if provider == "local" and on_disk and not Path(model).expanduser().exists():
         return Check("model", "fail", f"{name}: there is no such file or folder. Check the path.")

@@ -10,7 +10,7 @@ from typing import Any
 from sqlalchemy import URL, Connection, Engine, Table, create_engine, event, func, make_url, select
 from sqlalchemy.exc import ArgumentError
 
-from snaffle.errors import InputError, StoreError
+from snaffle.errors import InputError, StoreError, install_hint
 from snaffle.store.secrets import DATABASE_URL
 
 WAIT_SECONDS = 60
@@ -53,7 +53,7 @@ class Postgres:
         try:
             self.engine = _engine(self, url.set(drivername="postgresql+psycopg"), pool_pre_ping=True)
         except ImportError as error:
-            raise InputError(f"{DATABASE_URL} needs an extra. Install it: pip install 'snaffle[postgres]'") from error
+            raise InputError(f"{DATABASE_URL} needs an extra. {install_hint('postgres')}") from error
         except ArgumentError:
             raise InputError(f"{DATABASE_URL} can't be read. Write it as {URL_FORM}.") from None
 

@@ -8,7 +8,7 @@ from importlib.util import find_spec
 
 from sqlalchemy import select, update
 
-from snaffle.errors import InputError, StoreError
+from snaffle.errors import InputError, StoreError, install_hint
 from snaffle.harness.settings import TelemetrySettings
 from snaffle.store import Store, archive
 from snaffle.store.tables import runs
@@ -18,7 +18,7 @@ log = logging.getLogger(__name__)
 
 SIGNALS = ("traces", "metrics", "logs")
 CONTENT = "OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT"
-EXTRA = "OTLP export needs an extra. Install it: pip install 'snaffle[telemetry]'"
+EXTRA = f"OTLP export needs an extra. {install_hint('telemetry')}"
 
 
 def export(store: Store, run: str, settings: TelemetrySettings) -> None:
