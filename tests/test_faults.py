@@ -75,7 +75,15 @@ class LostDatabase:
         server().execute(f"DROP DATABASE {self.name} WITH (FORCE)")
 
 
-@pytest.fixture(params=[FullDisk, LostDatabase])
+class FullDiskAlone(FullDisk):
+    """The database is elsewhere, and would go on recording what the disk makes fail."""
+
+    def __init__(self, folder, monkeypatch):
+        super().__init__(folder, monkeypatch)
+        monkeypatch.setenv("SNAFFLE_DATABASE_URL", server().url(server().new_database()))
+
+
+@pytest.fixture(params=[FullDisk, FullDiskAlone, LostDatabase])
 def fault(request, tmp_path, monkeypatch, bubblewrap):
     (tmp_path / "disk").mkdir()
     fault = request.param(tmp_path / "disk", monkeypatch)
@@ -84,7 +92,7 @@ def fault(request, tmp_path, monkeypatch, bubblewrap):
 
 
 def through(fault, model, moment, *arguments):
-    """The result of a command that the fault has stopped once, at the model call of this number."""
+    """The result of a command that meets the fault at the model call of this number."""
 
     def script(request):
         if len(model.requests) == moment:
@@ -93,10 +101,11 @@ def through(fault, model, moment, *arguments):
         return bash(f"echo note > {name}") if request.role == "agent" and not request.step else "Done."
 
     model.script = script
-    status, _, stderr = fault.snaffle(*arguments, *MODEL)
-    assert status == 1 and "Traceback" not in stderr and "again" in stderr.splitlines()[-1], stderr
-    fault.mend()
     status, stdout, stderr = fault.snaffle(*arguments, *MODEL)
+    fault.mend()
+    if status:  # Near its end, a command can get through on the room that its own workspace leaves.
+        assert status == 1 and "Traceback" not in stderr and "again" in stderr.splitlines()[-1], stderr
+        status, stdout, stderr = fault.snaffle(*arguments, *MODEL)
     assert status == 0, stderr
     return json.loads(stdout)
 
@@ -122,7 +131,7 @@ def test_build(fault, model, moment):
     assert report["usage"]["calls"] == 8 and len(model.requests) <= 9
 
 
-@pytest.mark.parametrize("moment", {1 + moment % 2 for moment in MOMENTS})
+@pytest.mark.parametrize("moment", {2 - moment % 2 for moment in MOMENTS})
 def test_run(fault, model, moment):
     result = through(fault, model, moment, "run", "Write note1.txt.", "--job", "mine")
 

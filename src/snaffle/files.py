@@ -1,4 +1,4 @@
-"""Writing a file so that a kill leaves the old content or the new, and working in a folder alone."""
+"""Writing a file so that a kill leaves the old content or the new, and working in a folder alone and with room."""
 
 import os
 import shutil
@@ -7,7 +7,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from snaffle.errors import InputError
+from snaffle.errors import InputError, StoreError
+
+LEAST_ROOM = 2**20
 
 
 def write_whole(path: Path, content: bytes, mode: int = 0o666) -> None:
@@ -25,6 +27,13 @@ def write_whole(path: Path, content: bytes, mode: int = 0o666) -> None:
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)
+
+
+def require_room(folder: Path) -> None:
+    """Call it after a failure. On a full disk that is no fault of the work, and must not be recorded as one."""
+    disk = shutil.disk_usage(folder)
+    if disk.total and disk.free < LEAST_ROOM:  # Some network disks report no size at all.
+        raise StoreError(f"The disk that holds {folder} is full. Make room, then run the same command again.")
 
 
 @contextmanager

@@ -12,6 +12,7 @@ from pathlib import Path
 
 from snaffle.agents import Session
 from snaffle.errors import InputError, ModelError, OverBudgetError, ProviderError, StoreError
+from snaffle.files import require_room
 from snaffle.harness import Harness
 from snaffle.models import Account, Meter, Model
 from snaffle.oversight import Answer, Asker, Overseer, Requester, Supervision, Ticket, WaitingError
@@ -106,6 +107,7 @@ class Runner:
         except (InputError, ProviderError, StoreError, OverBudgetError):
             raise  # No fault of this task, so the run stays unfinished and can be resumed.
         except Exception as error:
+            require_room(self.store.folder)
             log.debug("run %s crashed", name, exc_info=True)
             ending = Ending("failed", reason=str(error) or repr(error))
         output, reason = (redact(text).encode(errors="replace").decode() for text in (ending.output, ending.reason))

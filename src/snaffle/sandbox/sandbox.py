@@ -15,6 +15,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from snaffle.errors import SandboxError
+from snaffle.files import require_room
 from snaffle.sandbox import access, toolchains
 from snaffle.sandbox.backend import Backend, Launch, Plan
 from snaffle.sandbox.channel import Channel
@@ -99,6 +100,8 @@ class Sandbox:
                 self._notes.append(RESTARTED)
             except OSError as error:
                 result = Result(126, "", f"The command could not start: {error}\n")
+            if result.status:
+                require_room(self.workspace.folder)
             if result.timed_out:
                 self.gauge.stopped("time_limit", f"the command was stopped at its limit of {seconds:g} s")
             notes = await self.tidy()
@@ -197,6 +200,7 @@ class Sandbox:
             try:
                 value = await self._call(channel, tool, arguments, min(self.confinement.seconds, SEARCH_SECONDS))
             except OSError as error:
+                require_room(self.workspace.folder)
                 raise _error(error.errno, f"{path}: {str(error) or RESTARTED}") from None
         return list(map(channel.launch.outward, value)) if isinstance(value, list) else value
 
