@@ -23,7 +23,9 @@ cases = pytest.mark.parametrize
         "ssh -p 22 host 'a; wipe'", "docker exec -it box wipe", "kubectl exec pod -- wipe", "A=1 /opt/bin/wipe",
         "tool=wipe; $tool", "uvx wipe==1.2", "uv run --index-strategy first wipe", "mise exec node@20 -- wipe",
         "nix develop -c wipe", "fd -e log -x wipe", "coverage run -m wipe", "sshpass -p a ssh b wipe", "wipe.exe",
-        "sudo -i <<E\nwipe\nE", "wipe\na 'unfinished",
+        "sudo -i <<E\nwipe\nE", "wipe\na 'unfinished", "python -mwipe", "python -u -Bmwipe a",
+        "tmux new -d -s job 'a; wipe'", "tmux -L a send-keys -t job wipe Enter", "screen -dmS job wipe",
+        "yarn workspace web exec wipe", "yarn workspaces foreach -A exec wipe",
     ],
 )  # fmt: skip
 def test_a_denied_program_is_found_wherever_the_shell_would_run_it(bash, line):
@@ -40,6 +42,7 @@ def test_a_denied_program_is_found_wherever_the_shell_would_run_it(bash, line):
         "bash wipe.sh", "bash -c 'echo wipe' wipe", "find . -name wipe", "python -c 'wipe'", "python a.py -m wipe",
         "uv add wipe", "xargs grep wipe", "a ${x:-wipe}", "a $((wipe * 2))", "a {1..100000}", "[ -f a ]", "a\n\n", "",
         "source .venv/bin/activate", "a 2>&1 >&2 3<&- &>/dev/null", "x=(a\n# it's\nb)", "bash --version",
+        "python a.py -mwipe", "python -cmwipe", "tmux new -s wipe", "yarn workspace wipe add a",
     ],
 )  # fmt: skip
 def test_text_is_not_a_command(bash, line):
@@ -51,6 +54,7 @@ def test_text_is_not_a_command(bash, line):
     [
         ("git push --force*", "git -c a=b --no-pager push -vf", "git push -o -f"),
         ("git push --force *", "git push up +HEAD:dev", "git push --force-if-includes"),
+        ("yarn publish *", "yarn workspace web publish", "yarn workspace publish build"),
         ("git push -f *", "git push > log --force", "git log push -f"),
         ("git push --force *", "how=--force; git push $how", "how=-u; git push $how"),
         ("git push --delete *", "git push up :old", "git push up new:old"),

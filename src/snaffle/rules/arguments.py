@@ -59,6 +59,17 @@ class Usages(dict[str, Usage]):
 _USAGES = Usages()
 
 
+def _detached(words: Sequence[str], flag: str, known: Flags) -> Sequence[str]:
+    """`python -Bmtwine` is `python -Bm twine`."""
+    for at, word in enumerate(words[1:], 1):
+        switches, letter, attached = word.partition(flag[1])
+        if word[:1] != "-" or (letter and not attached):
+            break
+        if letter and not any(each == "-" or f"-{each}" in known for each in switches[1:]):
+            return [*words[:at], switches + letter, attached, *words[at + 1 :]]
+    return words
+
+
 class Arguments:
     """The same reading serves a command and a rule's pattern, so the two meet in one spelling."""
 
@@ -88,6 +99,8 @@ class Arguments:
         entry, known, marks = usage.entry, usage.flags, usage.marks
         if entry.style == "tar" and words[1].isalpha():
             words = [words[0], "-" + words[1], *words[2:]]
+        if entry.script and entry.only_with:
+            words = _detached(words, entry.only_with, known)
         used, unlisted = True, False  # the program's own name is used already
         for at, word in enumerate(words):
             if used:

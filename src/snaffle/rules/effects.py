@@ -194,6 +194,8 @@ class Effects:
         entry, rest, known = arguments.entry, arguments.rest, len(self.accesses)
         if not rest:
             self._stdin(command, state.copy())
+        elif entry.kind == "again":
+            self._run([arguments.program, *rest], command, state, False, "")
         elif entry.joins:
             inner = state if entry.kind == "launcher" else state.copy()
             self._nested(" ".join(rest), inner, entry.kind == "launcher", command)

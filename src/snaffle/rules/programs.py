@@ -26,9 +26,9 @@ class Program(Record):
     operands: str = ""
     runs: int | None = None
     """A wrapper: how many operands of its own come before the command that it runs."""
-    kind: "Literal['wrapper', 'harmless', 'launcher', 'remote', 'shell', 'find', 'xargs']" = "wrapper"
+    kind: "Literal['wrapper', 'harmless', 'launcher', 'remote', 'again', 'shell', 'find', 'xargs']" = "wrapper"
     """An allow rule covers a wrapper as written, sees through a harmless one, and is needed on both sides of the rest.
-    A remote command meets deny and ask rules only."""
+    A remote command meets deny and ask rules only. With `again`, the command is one of the same program."""
     joins: bool = False
     """The words of the command are joined and given to a shell."""
     only_with: str = ""
@@ -106,6 +106,13 @@ TABLE: dict[str, Program] = {
     "su,runuser,script": P("-c|--command=c -s|--shell= -u|--user=", login=True),
     "watch": P("-n|--interval=", runs=0, joins=True),
     "parallel": P("-j|--jobs= -n= -I=", runs=0, joins=True),
+    "tmux": P("-L= -S= -f=r", leading=True),
+    "tmux new,tmux new-session,tmux new-window,tmux neww,tmux split-window,tmux splitw,tmux send-keys,tmux send": P(
+        "-s= -n= -t= -c=C -e= -x= -y= -F=", runs=0, joins=True
+    ),
+    "screen": P("-S= -t= -p= -c=r", runs=0),
+    "yarn workspace": P(runs=1, kind="again"),
+    "yarn workspaces foreach": P("-j|--jobs= --from= --include= --exclude=", runs=0, kind="again"),
     "eval": P(runs=0, joins=True, kind="launcher"),
     "trap": P(operands="c -*"),
     "uv": P(_UV),
