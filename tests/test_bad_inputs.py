@@ -102,3 +102,29 @@ def test_a_damaged_file_is_read_or_named(project, write, name):
         except Exception as error:
             error.add_note(repr(content))
             raise
+
+
+def test_a_rule_pasted_from_a_page_still_matches(project, write):
+    write({"snaffle.toml": 'permissions.deny = ["Bash(git\xa0push\u200b *)"]'})
+
+    assert Harness.load(project).decide("Bash", {"command": "git push up"}).action == "deny"
+
+
+def test_a_keyword_may_be_in_any_case_and_free_text_keeps_its_own(project, write):
+    hook = 'hooks = [{event = "stop", command = "Stop"}]'
+    alert = 'alerts = [{name = "A", metric = "USD", above = 1, actions = ["Pause"]}]'
+    write({"snaffle.toml": f'agent = "Claude"\nbuild.planner.agent = "CODEX"\n{hook}\n{alert}'})
+
+    settings = Harness.load(project).settings
+
+    assert (settings.agent, settings.build.planner.agent) == ("claude", "codex")
+    assert (settings.hooks[0].event, settings.hooks[0].command) == ("Stop", "Stop")
+    assert (settings.alerts[0].name, settings.alerts[0].metric, settings.alerts[0].actions) == ("A", "usd", ("pause",))
+
+
+@pytest.mark.parametrize("meant", ["snaffle.toml", "AGENTS.md", ".claude/settings.json"])
+def test_a_file_whose_name_is_in_another_case_is_pointed_out(project, write, meant):
+    folder, slash, name = meant.rpartition("/")
+    write({folder + slash + name.title(): ""})
+
+    assert f"Rename it to {meant}." in Harness.load(project).warnings[0]

@@ -27,7 +27,9 @@ COMPONENTS = ["instructions", "guardrails", "memory", "tools", "sub-agents", "sk
 name = click.argument("name")
 data = click.option("--data", type=click.Path(path_type=Path), help="The data set's folder. Default: the one set up.")
 subset = click.option("--subset", type=str.lower, metavar="NAME", help="One part, such as easy or office.")
-judges = click.option("--judge", "judges", multiple=True, metavar="PROVIDER:NAME", help="Several are averaged.")
+judges = click.option(
+    "--judge", "--judge-model", "judges", multiple=True, metavar="PROVIDER:NAME", help="Several are averaged."
+)
 jobs = click.option(
     "--output", "folders", multiple=True, type=click.Path(path_type=Path), help="A job's folder. Default: the last job."
 )

@@ -60,6 +60,7 @@ class Collector:
         for name in self._listing:
             if name.rpartition("/")[2] in layout.INSTRUCTION_NAMES:
                 self._add(name)
+        self._check_case()
         self._check_root()
 
     def fetch(self, wanted: Iterable[str]) -> bool:
@@ -189,6 +190,16 @@ class Collector:
                 verdicts = (spec.check_file(child.removeprefix(base)).include for base, spec in ignores)
                 if not next((v for v in verdicts if v is not None), False) and not (self.root / child).is_symlink():
                     pending.append((child, ignores))
+
+    def _check_case(self) -> None:
+        known = {name.lower(): name for name in (*layout.CONFIGS, *layout.INSTRUCTIONS, ".mcp.json")}
+        folders = (name for name in layout.AGENT_FOLDERS if os.path.isdir(self.root / name))  # noqa: PTH112
+        beside = [
+            f"{folder}/{name}" for folder in folders for name in next(os.walk(self.root / folder), ("", [], []))[2]
+        ]
+        for name in (*self._listing, *sorted(beside)):
+            if (meant := known.get(name.lower())) and not os.path.lexists(self.root / meant):
+                self.warnings.append(f"{name}: this is not read, since letter case counts. Rename it to {meant}.")
 
     def _check_root(self) -> None:
         """Started in a subfolder, a person would otherwise believe that the repository's rules apply."""

@@ -2,11 +2,10 @@
 
 import posixpath
 import re
-import shlex
 from collections.abc import Iterator
 from pathlib import Path
 
-from snaffle.harness import layout
+from snaffle.harness import layout, lexing
 
 PROJECT = re.compile(
     r"""\$\{\w+_PROJECT_DIR(:-[^}]*)?\}|\$\w+_PROJECT_DIR\b"""
@@ -32,15 +31,13 @@ def scripts_run_by(command: str, root: Path) -> Iterator[str]:
 
 
 def _commands(line: str) -> Iterator[list[str]]:
-    lexer = shlex.shlex(line, posix=True, punctuation_chars=";&|()\n")
-    lexer.whitespace, lexer.whitespace_split, lexer.commenters = " \t\r", True, ""
     try:
-        tokens = list(lexer)
+        tokens = lexing.tokens(line)
     except ValueError:
         tokens = line.split()
     words: list[str] = []
     for token in (*tokens, ";"):
-        if token.strip(";&|()\n"):
+        if token.strip(lexing.OPERATORS):
             if words[1:] and re.fullmatch(r"-\w*c", words[-1]) and words[-2].endswith("sh"):
                 yield from _commands(token)
             words.append(token)

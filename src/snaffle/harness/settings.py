@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self, get_args
 
 from pydantic import (
     AfterValidator,
@@ -12,6 +12,8 @@ from pydantic import (
     NonNegativeInt,
     PositiveFloat,
     PositiveInt,
+    ValidationInfo,
+    field_validator,
     model_validator,
 )
 
@@ -40,12 +42,31 @@ def _an_address(text: str) -> str:
     return text
 
 
+def _keywords(annotation: Any) -> dict[str, str]:
+    """The words that a type allows, by their lower case."""
+    if isinstance(annotation, str):
+        return {annotation.lower(): annotation}
+    return {low: word for part in get_args(annotation) for low, word in _keywords(part).items()}
+
+
+def _as_listed(value: object, keywords: dict[str, str]) -> object:
+    if isinstance(value, list):
+        return [keywords.get(each.lower(), each) if isinstance(each, str) else each for each in value]
+    return keywords.get(value.lower(), value) if isinstance(value, str) else value
+
+
 RuleText = Annotated[str, AfterValidator(_a_rule)]
 Address = Annotated[str, AfterValidator(_an_address)]
 
 
 class Table(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
+
+    @field_validator("*", mode="before")
+    @classmethod
+    def _keyword_in_any_case(cls, value: object, info: ValidationInfo) -> object:
+        keywords = _keywords(cls.model_fields[str(info.field_name)].annotation)
+        return _as_listed(value, keywords) if keywords else value
 
 
 class Permissions(Table):

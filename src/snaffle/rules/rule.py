@@ -13,6 +13,8 @@ READERS = frozenset({"Read", "Grep", "Glob", "LS", "NotebookRead"})
 WRITERS = frozenset({"Edit", "Write", "MultiEdit", "NotebookEdit"})
 ALIASES = {"Task": "Agent"}
 MAX_RULE = 10_000
+PASTED = str.maketrans("\xa0\u2007\u2009\u202f\u3000", "     ", "\u200b\ufeff")
+"""Spaces that come with text from a web page. With one in it, a command's rule would never match."""
 _ACTIONS: "dict[str, Literal['allow', 'ask', 'deny']]" = {"allow": "allow", "ask": "ask", "deny": "deny"}
 
 
@@ -75,6 +77,8 @@ def _split(text: str) -> tuple[str, str]:
     if not regex(r"[\w*][\w.:*-]*").fullmatch(tool):
         raise ValueError("does not start with a tool's name. Write Tool or Tool(pattern), as in Bash(npm test *)")
     pattern = rest[:-1].strip()
+    if tool.lower() == "bash":
+        pattern = pattern.translate(PASTED).strip()
     if bracket and not pattern:
         raise ValueError(f"has empty brackets. Put a pattern in them, or write {tool} to cover every use")
     if tool == "Bash" and pattern == ":*":

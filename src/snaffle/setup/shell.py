@@ -1,25 +1,23 @@
 """A rough reading of a command line: enough to name its programs. No guard rests on it."""
 
 import re
-import shlex
 from collections.abc import Iterator
 
-OPERATORS = ";&|()\n"
+from snaffle.harness import lexing
+
 OPENERS = frozenset({"!", "{", "if", "then", "else", "elif", "do", "while", "until", "time", "exec", "env", "sudo"})
 
 
 def commands(line: str) -> Iterator[list[str]]:
     """The words of each command, from its program on. Nothing, for a line that can't be read."""
-    lexer = shlex.shlex(re.sub(r"(?m)(^|\s)#.*|\d?>&\d|\\\n", " ", line), posix=True, punctuation_chars=OPERATORS)
-    lexer.whitespace, lexer.whitespace_split, lexer.commenters = " \t\r", True, ""
     try:
-        tokens = [*lexer, ";"]
+        tokens = [*lexing.tokens(re.sub(r"(?m)(^|\s)#.*|\d?>&\d|\\\n", " ", line)), ";"]
     except ValueError:
         return
     words: list[str] = []
     in_pattern = False
     for token in tokens:
-        if token.strip(OPERATORS) or not token:
+        if token.strip(lexing.OPERATORS) or not token:
             if words or not (token in OPENERS or re.match(r"\w+=", token)):
                 words.append(token)
             continue
