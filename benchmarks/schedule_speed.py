@@ -84,14 +84,15 @@ def stage(span, learnt):
     number = int(span.task[-1])
     if number >= LEARN:
         return LEARN + 1, span.role != "base"
-    if span.ready > learnt and span.role != "base":
+    if span.ready > learnt and span.role == "candidate":
         return LEARN, span.label
     name = "final" if span.label.startswith("composer") and span.role == "candidate" else span.role.split()[-1]
     return number, name
 
 
 def staged(spans):
-    learnt, stages, total = max(span.end for span in spans if span.role == "reflector"), defaultdict(list), 0
+    learnt = max(span.end for span in spans if span.role == "candidate" and span.label.startswith("composer"))
+    stages, total = defaultdict(list), 0
     for span in sorted(spans, key=lambda span: span.start):
         stages[stage(span, learnt)].append(span.end - span.start)
     for durations in stages.values():

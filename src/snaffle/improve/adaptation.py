@@ -28,8 +28,8 @@ class Adaptation:
 
     trials: Sequence[Trial]
     chosen: Trial
-    findings: Sequence[Finding]
-    lessons: Sequence[Lesson]
+    findings: Sequence[Finding] = ()
+    lessons: Sequence[Lesson] = ()
     """Those that it taught or tested."""
 
 
@@ -53,10 +53,15 @@ class Adapter:
                 compositions = await self._compose(Evidence(current, tuple(trials), lessons), samples)
                 _add(trials, compositions)
                 current = compositions[0].candidate if compositions else combined
-        chosen = await select(self.panel, trials, self.options.seed)
-        if "library" in without:
-            return Adaptation(trials, chosen, (), ())
-        findings, lesson = await reflect(self.panel, Evidence(lab.base, trials, lessons), chosen)
+        return Adaptation(trials, await select(self.panel, trials, self.options.seed))
+
+    async def learn(self, adaptation: Adaptation) -> Adaptation:
+        """The last stage. Only the domain's next task waits for it."""
+        if "library" in self.options.without:
+            return adaptation
+        trials, chosen = adaptation.trials, adaptation.chosen
+        evidence = Evidence(self.panel.lab.base, trials, self.library.recall(chosen.task))
+        findings, lesson = await reflect(self.panel, evidence, chosen)
         return Adaptation(trials, chosen, findings, self.library.learn(trials, chosen, lesson))
 
     async def _propose(self, evidence: Evidence, samples: Sequence[int]) -> list[Trial]:

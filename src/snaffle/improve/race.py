@@ -91,14 +91,17 @@ class Race:
         return not met and challenger.harness != self.champion.harness
 
     async def _start_early(self, challengers: Sequence[Candidate]) -> None:
-        """Workers that one duel leaves idle run the first batch of the next. A new champion can make those needless."""
+        """The first batch of each. A new champion can make the later ones needless."""
 
         async def start(challenger: Candidate) -> None:
-            weakest = (await self._weakest_first(challenger))[:MINIBATCH]
-            await together(self.panel.lab.trial(held.task, challenger) for held in weakest)
+            await self._run_ahead(challenger, (await self._weakest_first(challenger))[:MINIBATCH])
 
+        await together(map(start, filter(self._is_new, challengers)))
+
+    async def _run_ahead(self, challenger: Candidate, held: Sequence[Trial]) -> None:
+        """Runs that will most likely be needed, for the workers that one batch at a time would leave idle."""
         if self.panel.lab.workers.count >= 2 * MINIBATCH:
-            await together(map(start, filter(self._is_new, challengers)))
+            await together(self.panel.lab.trial(trial.task, challenger) for trial in held)
 
     async def _weakest_first(self, challenger: Candidate) -> list[Trial]:
         return sorted(await self._held(challenger), key=lambda trial: (trial.standing, -trial.corrections))
@@ -110,6 +113,8 @@ class Race:
         held = await self._weakest_first(challenger)
         margins: list[int] = []
         while (start := len(margins)) < len(held):
+            if margins and min(margins) > 0:
+                await self._run_ahead(challenger, held[start : start + self.panel.lab.workers.count])
             # On many tasks the batches double, up to a fifth of them, so that a long duel keeps the workers busy.
             size = max(MINIBATCH, min(start, len(held) // 5))
             margins += await together(self._margin(trial, challenger) for trial in held[start : start + size])

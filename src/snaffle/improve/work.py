@@ -77,8 +77,11 @@ class Work:
 
     async def _learn(self, recorded: Sequence[tuple[Task, Run]]) -> None:
         await together([self._draft(recorded), *map(self._adapt, self.adapters)])
-        if not self.learn:
-            return
+        if self.learn:
+            lasts = {task.domain: task for task in self.learn}.values()
+            await together([*map(self._reflect, lasts), self._choose()])
+
+    async def _choose(self) -> None:
         adaptations = [self.adaptations[task.id] for task in self.learn]
         if len(self.learn) == 1 and not self.drafts:
             self.race.champion = adaptations[0].chosen.candidate
@@ -103,14 +106,20 @@ class Work:
         self.drafts = await draft(self.panel, recorded)
 
     async def _adapt(self, domain: str) -> None:
-        for task in self.learn:
-            if task.domain == domain:
-                self.adaptations[task.id] = adaptation = await self.adapters[domain].adapt(task.blind())
-                await self.lab.once(f"lessons-{task.id}", partial(self._keep, adaptation.lessons))
-                self._offer([adaptation.chosen])
-                self._note("adapt", task.id, [each.chosen for each in self.adaptations.values()])
-                progress = f"{len(self.adaptations)} of {len(self.learn)}"
-                log.info("Learn task %s, %s: chose %s.", progress, task.id, adaptation.chosen.candidate.name)
+        """The last task's reflection is left to the caller, since the race need not wait for it."""
+        tasks = [task for task in self.learn if task.domain == domain]
+        for task in tasks:
+            self.adaptations[task.id] = adaptation = await self.adapters[domain].adapt(task.blind())
+            self._offer([adaptation.chosen])
+            self._note("adapt", task.id, [each.chosen for each in self.adaptations.values()])
+            progress = f"{len(self.adaptations)} of {len(self.learn)}"
+            log.info("Learn task %s, %s: chose %s.", progress, task.id, adaptation.chosen.candidate.name)
+            if task is not tasks[-1]:
+                await self._reflect(task)
+
+    async def _reflect(self, task: Task) -> None:
+        self.adaptations[task.id] = adaptation = await self.adapters[task.domain].learn(self.adaptations[task.id])
+        await self.lab.once(f"lessons-{task.id}", partial(self._keep, adaptation.lessons))
 
     def _usable_lessons(self) -> list[Lesson]:
         """As they stood when the job began. One that was learnt from a task that is now sealed would be a leak."""
