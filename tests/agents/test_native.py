@@ -309,3 +309,23 @@ def test_a_task_runs_on_its_own_files_and_delivers_to_the_project(run, model, wr
 
     assert "The check fails" in model.requests[1].last and model.requests[2].last == "in"
     assert result["status"] == "done" and (project / "out").read_text() == "4"
+
+
+@pytest.mark.parametrize(
+    ("matcher", "said", "stopped"),
+    [
+        ("^Wri", "exit 2", True),
+        ("Edit, Write", "exit 2", True),
+        ("Wri", "exit 2", False),
+        ("", """echo '{"continue": false, "stopReason": "Not today."}'""", True),
+        ("", """echo '{"continue": true}'""", False),
+    ],
+)
+def test_a_hook_is_matched_and_heard_as_claude_code_would(run, model, write, project, matcher, said, stopped):
+    hooks = {"PreToolUse": [{"matcher": matcher, "hooks": [{"type": "command", "command": said}]}]}
+    write({".claude/settings.json": json.dumps({"hooks": hooks})})
+    model.says(call("Write", file_path="a.txt", content="a"))
+
+    run()
+
+    assert (project / "a.txt").exists() != stopped

@@ -1,12 +1,12 @@
 """Hooks, run in the sandbox by Claude Code's protocol: JSON on stdin, and exit status 2 or JSON to object."""
 
 import json
-import re
 from functools import partial
 from typing import Any
 
 from snaffle.agents.session import Session
 from snaffle.harness import Hook
+from snaffle.harness.plugins import matcher_fits
 from snaffle.sandbox import Result
 from snaffle.trace import Judgement
 from snaffle.verdict import Action, Verdict
@@ -22,20 +22,14 @@ async def fire(session: Session, event: str, fields: dict[str, Any]) -> Judgemen
     contexts, asked = [], None
     for hook in session.harness.hooks:
         # Those of the user's own level expect the real home folder and desktop.
-        if hook.event == event and not hook.path.startswith("~") and _matches(hook.matcher, subject):
+        applies = hook.event == event and not hook.path.startswith("~")
+        if applies and (subject is None or matcher_fits(hook.matcher, subject)):
             said = await session.journal.step(Judgement, partial(_run, session, hook, fields))
             if said.verdict.action == "deny":
                 return said
             asked = asked or (said.verdict if said.verdict.action == "ask" else None)
             contexts.append(said.context)
     return Judgement(asked or Verdict("allow", "no hook objects"), "\n".join(filter(None, contexts)))
-
-
-def _matches(matcher: str, subject: str | None) -> bool:
-    try:
-        return matcher in ("", "*") or subject is None or bool(re.fullmatch(matcher, subject))
-    except re.error:
-        return True
 
 
 async def _run(session: Session, hook: Hook, fields: dict[str, Any]) -> Judgement:
@@ -58,6 +52,13 @@ def _understood(hook: Hook, result: Result) -> tuple[Action, str, str]:
         return "deny" if hook.event == "PreToolUse" else "allow", f"`{hook.command}` {cause}. {said}".strip(), ""
     try:
         reply = json.loads(result.stdout)
+        if reply.get("continue") is False and hook.event != "SessionStart":
+            # It outranks a decision. At the end, to stop is to let the agent finish.
+            return (
+                "allow" if hook.event == "Stop" else "deny",
+                str(reply.get("stopReason") or "the hook said to stop"),
+                "",
+            )
         specific = reply.get("hookSpecificOutput") or {}
         action = OBJECTIONS.get(specific.get("permissionDecision") or reply.get("decision"), "allow")
         reason = specific.get("permissionDecisionReason") or reply.get("reason") or "the hook gave no reason"

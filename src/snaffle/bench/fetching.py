@@ -2,9 +2,9 @@
 
 import hashlib
 import shutil
-import tarfile
 from pathlib import Path
 
+from snaffle.archives import tarfile
 from snaffle.bench.benchmark import Source
 from snaffle.bench.folders import AGAIN, read_text
 from snaffle.errors import InputError, SandboxError, install_hint

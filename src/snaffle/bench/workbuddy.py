@@ -7,7 +7,6 @@ import os
 import shlex
 import subprocess
 import sys
-import tarfile
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -15,6 +14,7 @@ from pathlib import Path, PurePosixPath
 from statistics import fmean
 from typing import Any, ClassVar
 
+from snaffle.archives import tarfile
 from snaffle.bench import fetching
 from snaffle.bench.benchmark import Source
 from snaffle.bench.case import Case, Score, ScoringError

@@ -2,10 +2,10 @@
 
 import io
 import json
-import tarfile
 from collections.abc import Sequence
 from pathlib import Path
 
+from snaffle.archives import tarfile
 from snaffle.sandbox import Workspace
 from snaffle.sandbox.tree import copy_folder
 from snaffle.sandbox.workspace import MANIFEST

@@ -76,6 +76,13 @@ def is_matcher(matcher: str) -> bool:
         return False
 
 
+def matcher_fits(matcher: str, name: str) -> bool:
+    """As in Claude Code: plain names must be equal, and a regular expression may match anywhere."""
+    if re.fullmatch(r"[\w\s|,-]+", matcher, re.ASCII):
+        return name in map(str.strip, re.split("[|,]", matcher))
+    return matcher == "*" or not is_matcher(matcher) or bool(re.search(matcher, name))
+
+
 def read_servers(reading: Reading, document: Document, servers: Mapping[str, Any]) -> None:
     for name, entry in servers.items():
         if not isinstance(entry, dict):

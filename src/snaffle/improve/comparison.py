@@ -3,7 +3,6 @@
 import io
 import logging
 import subprocess
-import tarfile
 import tempfile
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -12,6 +11,7 @@ from typing import Literal
 
 from pydantic import BaseModel
 
+from snaffle.archives import tarfile
 from snaffle.errors import InputError
 from snaffle.harness import Harness
 from snaffle.improve.edit import Candidate

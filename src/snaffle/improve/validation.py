@@ -70,7 +70,7 @@ def _in_components(base: Harness, edited: Harness) -> Iterator[str]:
         if not SHORTEST_TRIGGER <= len(string(fields.get("description"))) <= LONGEST_TRIGGER:
             yield f"{part.path} needs a description in its front matter: a sentence that says when to use it."
     for hook in set(edited.hooks) - set(base.hooks):
-        if error := _syntax_error(".sh", hook.command.encode()) or _pattern_error(hook.matcher):
+        if error := _syntax_error(".sh", hook.command.encode()):
             yield f"{SETTINGS}: the hook `{hook.command}` does not parse: {error}"
     for sensor in set(edited.sensors) - set(base.sensors):
         if error := _syntax_error(".sh", "\n".join(sensor.commands).encode()):
@@ -88,14 +88,6 @@ def _always_on(harness: Harness) -> int:
         *harness.settings.tools.descriptions.values(),
     ]
     return sum(map(len, texts))
-
-
-def _pattern_error(matcher: str) -> str:
-    try:
-        re.compile(matcher.removeprefix("*"))
-    except re.error as error:
-        return f"its matcher: {error}"
-    return ""
 
 
 def _syntax_error(path: str, content: bytes) -> str:

@@ -8,6 +8,7 @@ from typing import Literal
 from pydantic import TypeAdapter
 
 from snaffle.errors import InputError, SandboxError, SnaffleError
+from snaffle.files import write_whole
 from snaffle.harness import layout
 from snaffle.run import landing
 from snaffle.run.landing.merge import plan
@@ -82,9 +83,7 @@ class Ledger:
         return self._folder / f"apply-{step}"
 
     def write(self, record: Record) -> None:
-        partial = self.folder(record.step) / f"{RECORD}.tmp"
-        partial.write_bytes(STORED.dump_json(record))
-        partial.replace(partial.with_name(RECORD))
+        write_whole(self.folder(record.step) / RECORD, STORED.dump_json(record))
 
     def roll_back(self, record: Record) -> None:
         """Keeps what was changed since. Where that is the same lines, nothing is undone."""

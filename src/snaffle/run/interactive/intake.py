@@ -2,7 +2,6 @@
 
 import json
 import logging
-import os
 import shutil
 import time
 from collections.abc import Iterator, Sequence
@@ -13,6 +12,7 @@ from pathlib import Path
 
 from filelock import FileLock
 
+from snaffle.files import write_whole
 from snaffle.harness import Harness
 from snaffle.rules.compiled import SESSIONS, SPOOL, SPOOL_VERSION
 from snaffle.run.interactive.compiling import CANARY
@@ -74,9 +74,8 @@ def keep_changes(session: Path, changes: Sequence[Change]) -> None:
     for change in (change for change in changes if change.path.isprintable()):
         before = kept[change.path].before if change.path in kept else _redacted(change.before)
         kept[change.path] = Change(change.path, before, _redacted(change.after))
-    draft = session / f"{CHANGED}.{os.getpid()}"
-    draft.write_bytes(CHANGES.dump_json(tuple(each for _, each in sorted(kept.items()) if each.before != each.after)))
-    draft.replace(session / CHANGED)
+    standing = tuple(each for _, each in sorted(kept.items()) if each.before != each.after)
+    write_whole(session / CHANGED, CHANGES.dump_json(standing))
 
 
 def _take(store: Store, session: Path, outcomes: Outcomes) -> list[str]:

@@ -9,7 +9,7 @@ from snaffle.harness import Harness, Hook
 from snaffle.harness.formats import nearest
 from snaffle.harness.guards import scripts_run_by
 from snaffle.harness.layout import SETTINGS
-from snaffle.harness.plugins import is_matcher
+from snaffle.harness.plugins import is_matcher, matcher_fits
 from snaffle.setup import agents
 from snaffle.setup.lint.finding import Finding
 from snaffle.setup.project import Project
@@ -39,7 +39,7 @@ def _never_fires(hook: Hook) -> Iterator[str]:
     matcher = hook.matcher
     if "ToolUse" in hook.event and matcher not in ("", "*") and "mcp" not in matcher and is_matcher(matcher):
         meant = nearest(re.split(r"\W", matcher)[0], agents.TOOLS, cutoff=0.75)
-        if meant and not any(re.search(matcher, tool) for tool in agents.TOOLS):
+        if meant and not any(matcher_fits(matcher, tool) for tool in agents.TOOLS):
             yield f'never fires: a matcher is for the tool\'s name alone, and none fits "{matcher}". Try "{meant}".'
 
 

@@ -1,0 +1,10 @@
+"""A `tarfile` that can refuse what leads out of its folder. Debian 12's Python, 3.11.2, lacks that."""
+
+import sys
+
+if sys.version_info >= (3, 11, 4):
+    import tarfile
+else:
+    from backports import tarfile
+
+__all__ = ["tarfile"]
