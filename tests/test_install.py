@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -42,3 +43,10 @@ def test_an_installed_snaffle_runs_the_main_job(source, model, write, project, t
     assert done.returncode == 0, done.stderr
     assert json.loads(done.stdout)["tasks"][0]["final"] == 1
     assert "pip install '.[local]'" in snaffle("demo").stderr
+
+
+def test_no_pattern_repeats_a_group_possessively(pytestconfig):
+    """Before 3.11.5, Python's `re` ends such a match in the wrong place, and rules then let denied calls pass."""
+    sources = (pytestconfig.rootpath / "src").rglob("*.py")
+
+    assert not [path.name for path in sources if re.search(r"(?<!\\)\)[*+?]\+", path.read_text())]

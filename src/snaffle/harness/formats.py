@@ -15,7 +15,7 @@ import yaml
 from snaffle.errors import InputError
 
 # What is left open matches too, or the search would start again at each later opening.
-STRING = r'("(?:[^"\\\n]|\\.)*+"?)'
+STRING = r'("(?>(?:[^"\\\n]++|\\.)*)"?)'
 FRONT_MATTER = re.compile(r"\A\s*---[ \t]*\n(.*?)^---[ \t]*$\n?", re.DOTALL | re.MULTILINE)
 
 

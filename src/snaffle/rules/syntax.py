@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from typing import TypeAlias
 
 _BREAK = r"(?=(?:\\\n)*(?:[ \t\n;&|()<>]|\Z))"
-_GAP = r"(?:[ \t]+|\\\n)*+(?:#[^\n]*)?"
+_GAP = r"(?>(?:[ \t]++|\\\n)*)(?:#[^\n]*)?"
 _BLANKS = regex(_GAP)
 _CLOSER = regex(rf"\Z|\)|;;&?|;&|(?:}}|then|elif|else|fi|done|do|esac){_BREAK}")
 _OPENER = regex(
@@ -22,7 +22,7 @@ _OPENER = regex(
 )
 _OPERATOR = regex(rf"{_GAP}(&&|\|\||\|&?|&|;(?![;&])|)")
 _REDIRECT = regex(r"(\d*|\{\w+\})(<<<|<<-?|&>>?|>>|>\||<>|[<>]&|[<>](?!\())[ \t]*")
-_PLAIN_WORDS = regex(r"(?:[^\s;&|<>()'\"\\$`{~#]++(?:[ \t]+|(?=[;&|)\n])|\Z))++")
+_PLAIN_WORDS = regex(r"(?>(?:[^\s;&|<>()'\"\\$`{~#]++(?:[ \t]++|(?=[;&|)\n])|\Z))+)")
 _ASSIGNMENT = regex(r"(?a)([A-Za-z_]\w*)(\[[^\]\s]{0,200}\])?(\+?)=")
 _PARENTHESES = regex(r"\([ \t]*\)")
 _UNSAFE = regex(r"[\0-\5\ud800-\udfff]")

@@ -11,7 +11,7 @@ SOME_NAMES, SOME_WORDS = hole("…", UNQUOTED), hole("…?", UNQUOTED)
 """What `find` and `xargs` add to a command: names of files, or anything."""
 
 _FRESH = regex(r"(?s)\$[$!?#]|\$\(\(.*\)\)|\$\{#.*\}|\$\{?(?:RANDOM|PPID|UID)\}?|\{-?\d+\.\..*\}|[<>]\(.*")
-_SUBSTITUTION = regex(r"(?:\$\(|`)((?:2>&1|[^;&\n`])*+)`?")
+_SUBSTITUTION = regex(r"(?:\$\(|`)((?>(?:2>&1|[^;&\n`])*))`?")
 _LIST = regex(r"\$@|\$\{(?:\w+\[@\]|@).*")
 
 

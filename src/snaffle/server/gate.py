@@ -18,7 +18,7 @@ from snaffle.server.tokens import Token, Tokens
 MIB = 2**20
 MAX_BYTES, MAX_REPORT_BYTES = MIB, 8 * MIB
 MAX_DEPTH = 64
-NOT_BRACKETS = re.compile(rb'"(?:[^"\\]++|\\.)*+"?|[^\[\]{}"]++', re.DOTALL)
+NOT_BRACKETS = re.compile(rb'"(?>(?:[^"\\]++|\\.)*)"?|[^\[\]{}"]++', re.DOTALL)
 POLICY = (
     "default-src 'none'; script-src 'self'; style-src 'self'; connect-src 'self'; img-src 'self' data:; "
     "frame-ancestors 'none'; base-uri 'none'; form-action 'none'; require-trusted-types-for 'script'"
