@@ -94,7 +94,8 @@ def result(run: "Run", landing: "Landing") -> dict[str, Any]:
 def tell(run: "Run", landing: "Landing") -> None:
     if run.output:
         click.echo(shared.plain(run.output))
-    lines = [f"Run {run.id}: {run.status}, after {run.usage.calls} model calls. {run.reason}".strip()]
+    calls = f"{run.usage.calls} model call{'s' * (run.usage.calls != 1)}"
+    lines = [f"Run {run.id}: {run.status}, after {calls}. {run.reason}".strip()]
     if run.request:
         lines.append(f"The run goes on when you answer. To read the request: snaffle approvals show {run.request}")
     elif landing.patch:
