@@ -5,7 +5,7 @@ The arms, all by default:
   improved      The harness that the job learns, alone. Later arms are compared with it.
   code-blocks   The base, acting in code blocks.
   sensors-off   The improved harness with no check and no sensor.
-  no-PART       What is learnt without library, model-editors, pattern-editors or composer.
+  no-PART       What is learnt without one part of the method, such as library, pattern-editors or composer.
   gepa-check    GEPA on the instructions, steered by `check`, with as many calls as snaffle used to learn.
   gepa-grade    The same, steered by `grade` on the learn tasks.
 
@@ -19,6 +19,7 @@ import subprocess
 import tempfile
 from dataclasses import replace
 from pathlib import Path
+from typing import get_args
 
 from gepa_peer import optimise
 from remembered import Remembered
@@ -26,12 +27,13 @@ from remembered import Remembered
 from snaffle import Harness, load_tasks
 from snaffle.improve import Job, Options
 from snaffle.improve.edit import Edit
+from snaffle.improve.options import Part
 from snaffle.improve.statistics import gain_interval
 from snaffle.run import Runner
 from snaffle.sandbox import choose_backend
 from snaffle.store import Store
 
-PARTS = ("library", "model-editors", "pattern-editors", "composer")
+PARTS = get_args(Part)
 ARMS = ("job", "improved", "code-blocks", "sensors-off", *(f"no-{part}" for part in PARTS), "gepa-check", "gepa-grade")
 CODE_BLOCKS = {"tools": {"action": "code"}}
 NO_SENSORS = {"watch": {"deliverable": False, "tests": False}, "budget": {"attempts": 1}}
@@ -45,7 +47,7 @@ class Family:
         (folder / "project").mkdir(parents=True, exist_ok=True)
         self.base = Harness.from_files({}, folder / "project")
         self.model = Remembered(folder / "replies")
-        self.scores = {}
+        self.improved_scores = None
 
     def runner(self, arm):
         """A store of its own, so that no arm has another's lessons."""
@@ -91,11 +93,12 @@ class Family:
         wrong = sum(run.succeeded and not passed for run, passed in zip(runs, right, strict=True))
         done, calls = sum(run.succeeded for run in runs), sum(run.usage.calls for run in runs)
         about = f"{sum(right)} of {len(runs)}; {calls / len(runs):.1f} calls a task; {done} done, {wrong} of them wrong"
-        if best := self.scores.get("improved"):
+        if best := self.improved_scores:
             low, high = gain_interval(right, best)
             lead = (sum(best) - sum(right)) / len(best)
             about += f"; improved leads by {100 * lead:+.0f} ({100 * low:+.0f} to {100 * high:+.0f})"
-        self.scores[arm] = right
+        if arm == "improved":
+            self.improved_scores = right
         return about
 
 
