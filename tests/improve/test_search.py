@@ -153,6 +153,27 @@ def test_a_small_model_is_shown_runs_that_were_repaired_with_the_graders_words(i
     assert {seen.role for seen in model.requests} == {"agent"}
 
 
+def test_rules_that_only_a_remedys_runs_get_to_hear_are_learnt(improve, model, write, project):
+    grade = f"tail -1 f.py | grep -qx '# checked' || {{ echo '{RULE}'; exit 1; }}"
+    task = {"files": {}, "check": "python3 f.py", "grade": grade, "split": "learn"}
+    lines = [task | {"instruction": f"Write function {n}. Save it in f.py."} for n in "abcd"]
+    write({"tasks.jsonl": "\n".join(map(json.dumps, lines)), "snaffle.toml": "small_model = true\n"})
+
+    def script(seen):
+        """It delivers nothing but in a code block, and follows only a rule that it is shown."""
+        if "code block" not in seen.system:
+            return json.dumps({"tool": "Bash", "command": "false"})
+        footer = "# checked\n" if "# checked" in "".join(seen.texts("assistant")) else ""
+        return f"```python\ndef f():  pass\n{footer}```"
+
+    model.script = script
+
+    report = improve("--json").json
+
+    assert [edit["name"] for edit in report["edits"]] == ["code blocks", "worked examples"]
+    assert "+# checked" in (project / "out/harness.diff").read_text()
+
+
 def test_a_graders_recurring_complaint_becomes_a_rule_and_its_answers_do_not(improve, model, tasks, project):
     tasks(
         learn=3,

@@ -80,6 +80,15 @@ class Match:
         return [pairs[0] for pairs in self.pairs.values()]
 
     @property
+    def more_sound(self) -> int:
+        """How many more of the challenger's runs pass their checks, whatever their grades."""
+        return sum(pair.tried.sound - pair.held.sound for pair in self.first_pairs)
+
+    @property
+    def is_of_remedies(self) -> bool:
+        return _adds_remedies(self.challenger, self.champion)
+
+    @property
     def cost(self) -> float:
         """The change in cost, as a share."""
         return cost_change(*self._costs)[0]
@@ -142,10 +151,9 @@ class Prober:
         self, challenger: Candidate, champion: Candidate, first: Collection[str] = (), only: Collection[str] = ()
     ) -> Match:
         """`first` are the tasks that the challenger should mend. `only` limits the match to some, to prune on."""
-        new = [edit for edit in challenger.edits if edit not in champion.edits]
         examples = {task for edit in (*challenger.edits, *champion.edits) for task in edit.sources}
         tasks = [task for task in self.tasks if task.id not in examples]
-        sure = SURE_OF_REMEDY if all(edit.author == PATTERNS for edit in new) else SURE
+        sure = SURE_OF_REMEDY if _adds_remedies(challenger, champion) else SURE
         # In a small group, winning every task is enough.
         match = Match(challenger, champion, min(sure, sqrt(max(len(tasks), 1))), pruning=bool(only))
         tasks = [task for task in tasks if task.id in only or not only]
@@ -209,3 +217,7 @@ class Prober:
             return float(pruning)  # A check can pass a wrong answer, so a part that changes the answer stays.
         winner = await preferred(self.panel, [held, tried])
         return float((winner is tried) - (winner is held))
+
+
+def _adds_remedies(challenger: Candidate, champion: Candidate) -> bool:
+    return all(edit.author == PATTERNS for edit in challenger.edits if edit not in champion.edits)

@@ -129,27 +129,46 @@ class Search:
         return await self._probe(proposals, editors, evidence)
 
     async def _patterns(self, with_editors: bool) -> list[Sequence[Edit]]:
-        """The editors that need no model. Remedies often work only together, so they are tried so first."""
+        """The editors that need no model. Remedies come first: only a harness that works has runs to learn from."""
         if "pattern-editors" in self.options.without:
             return []
-        proposals: list[Sequence[Edit]] = []
-        small, latest = self.trials.small, list(self.latest.values())
-        if is_troubled(latest, small):
-            for runs in [latest, *([pair.tried for pair in match.first_pairs] for match in self.matches)]:
-                self._remedies += [edit for edit in remedies(runs, small) if edit not in self._remedies]
-            left = [edit for edit in self._remedies if edit not in (*self.best.edits, *self.pruned)]
-            left = [edit for edit in left if not any(map(edit.clashes, self.best.edits))]
-            untried = [each for each in combinations(left) if self.best.plus(each).harness not in self._tried]
-            proposals += [[edit] for edit in left] if "composer" in self.options.without else untried[:1]
-        if with_editors or (self.best.edits and not small):
+        proposals = self._untried_remedies()
+        if with_editors or (self.best.edits and not self.trials.small) or (proposals and not self.matches):
             return proposals
-        if self.best.harness.settings.agent.startswith("command:"):
-            return [program_examples(self.best.harness, self.tasks, latest)]
-        rules = stated_rules(self.best.harness, latest)
-        # Examples come last: only a harness that works has runs worth showing.
-        if rules or not proposals or self.matches:
-            proposals += [rules, await worked_examples(self.trials, self.best, self.tasks, latest, rules)]
+        footing, runs = self._footing()
+        if footing.harness.settings.agent.startswith("command:"):
+            return [program_examples(footing.harness, self.tasks, runs)]
+        rules = stated_rules(footing.harness, runs)
+        for lesson in (await worked_examples(self.trials, footing, self.tasks, runs, rules), rules):
+            if lesson and footing.plus(lesson).harness not in self._tried:
+                return [*proposals, footing.plus(lesson).edits[len(self.best.edits) :]]
         return proposals
+
+    def _untried_remedies(self) -> list[Sequence[Edit]]:
+        """They often work only together, so they are tried so."""
+        small, latest = self.trials.small, list(self.latest.values())
+        if not is_troubled(latest, small):
+            return []
+        for runs in [latest, *([pair.tried for pair in match.first_pairs] for match in self.matches)]:
+            self._remedies += [edit for edit in remedies(runs, small) if edit not in self._remedies]
+        left = [edit for edit in self._remedies if edit not in (*self.best.edits, *self.pruned)]
+        left = [edit for edit in left if not any(map(edit.clashes, self.best.edits))]
+        if "composer" in self.options.without:
+            return [[edit] for edit in left]
+        return [each for each in combinations(left) if self.best.plus(each).harness not in self._tried][:1]
+
+    def _footing(self) -> tuple[Candidate, list[Trial]]:
+        """The harness to build on, and its runs.
+
+        Where a grader's rules fail every run, remedies gain nothing by the grade. But their runs get far enough to
+        hear those rules.
+        """
+        tried = [match for match in self.matches if match.champion == self.best and match.is_of_remedies]
+        footing = max(tried, key=lambda match: match.more_sound, default=None)
+        if not footing or footing.more_sound <= 0 or footing.gain < 0 or footing.challenger.harness.examples:
+            return self.best, list(self.latest.values())
+        runs = self.latest | {pair.tried.task.id: pair.tried for pair in footing.first_pairs}
+        return footing.challenger, list(runs.values())
 
     async def _compose(self, proposals: list[Match], samples: range) -> list[Match]:
         if "composer" in self.options.without or len(proposals) < (1 if self.single else 2):
