@@ -449,7 +449,7 @@ class Echo:
         self.session = session
 
     async def work(self, prompt):
-        reply = await self.session.account.ask(Request([Prompt(prompt)]))
-        await self.session.box.write("reply.txt", reply.text.encode())
+        reply = await self.session.model.ask(Request([Prompt(prompt)]))
+        await self.session.sandbox.write("reply.txt", reply.text.encode())
         return Outcome(reply.text)
 """

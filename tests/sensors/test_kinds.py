@@ -10,7 +10,7 @@ from snaffle.sensors import Sensor, judgement
 class Length(Sensor):
     async def inspect(self, context, paths):
         most = self.settings.options["most"]
-        long = [path for path in paths if len(await context.box.read(path)) > most]
+        long = [path for path in paths if len(await context.sandbox.read(path)) > most]
         return judgement(self.settings, f"Shorten {', '.join(long)}." if long else "")
 """
 

@@ -57,7 +57,7 @@ class CodeBlocks:
         return [example for example in examples if first_block(example.reply)[0] == self._language]
 
     def request(self, messages: Sequence[Message], sample: int) -> Request:
-        if not self._session.account.profile.continues:
+        if not self._session.model.profile.continues:
             return Request(messages, sample=sample)
         return Request(messages, opening=f"```{self._language}\n{self._opening}", stop=["```"], sample=sample)
 
@@ -96,6 +96,6 @@ class CodeBlocks:
 
     async def _fingerprint(self, name: str) -> str:
         try:
-            return sha256(await self._session.box.read(name)).hexdigest()[:12] if name else ""
+            return sha256(await self._session.sandbox.read(name)).hexdigest()[:12] if name else ""
         except OSError:
             return ""

@@ -46,12 +46,12 @@ class MemoryFiles:
         settings = session.harness.settings
         # An outside agent manages its own context, and to ask its size is to import the provider's client.
         native = settings.agent == "native"
-        small = native and not session.account.profile.takes_advice
+        small = native and not session.model.profile.takes_advice
         guided = native and settings.tools.action == "calls" and not small
 
         async def look() -> Note:
             tokens = settings.memory.recall_tokens
-            tokens = min(tokens, session.account.context // 10) if native else tokens
+            tokens = min(tokens, session.model.context // 10) if native else tokens
             how = f"use Grep on {MOUNT}" if guided else ""
             return Note("recalled", self._memory.recall(task, how_to_search=how, tokens=tokens, episodes=not small))
 
@@ -60,7 +60,7 @@ class MemoryFiles:
 
     async def hints(self, result: ToolResult) -> list[str]:
         """Pointers to a correction, for a command that fails as one did in an earlier run."""
-        if result.call.tool != "Bash" or not result.failed or not self._session.account.profile.takes_advice:
+        if result.call.tool != "Bash" or not result.failed or not self._session.model.profile.takes_advice:
             return []
 
         async def look() -> Note:
@@ -148,7 +148,7 @@ async def settle_instructions(session: Session) -> str:
 
 
 async def _settle(session: Session) -> Judgement:
-    oversight, workspace = session.oversight, session.box.workspace
+    oversight, workspace = session.oversight, session.sandbox.workspace
     assert oversight
     if not (changes := procedural.instruction_changes(session.harness, workspace.changes())):
         return Judgement(Verdict("allow", "No instruction changed."))

@@ -32,7 +32,7 @@ class NativeAgent:
         self, session: Session, sample: int = 0, subagent: Subagent | None = None, servers: Servers | None = None
     ) -> None:
         self._session, self._sample, self._subagent = session, sample, subagent
-        self._profile = session.account.profile
+        self._profile = session.model.profile
         self._opening: list[Message] = []
         self._messages: list[Message] = []
         self._done_before: set[str] = set()
@@ -97,7 +97,7 @@ class NativeAgent:
     async def _ask(self) -> Reply:
         if self._is_nearly_full():
             await self._start_fresh_context()
-        while (reply := await self._session.account.ask(self._request(self._messages))).overflow:
+        while (reply := await self._session.model.ask(self._request(self._messages))).overflow:
             await self._start_fresh_context()
         return reply
 
@@ -113,7 +113,7 @@ class NativeAgent:
         since = 0
         for message in reversed(self._messages):
             if isinstance(message, Reply) and message.usage.calls:
-                return message.usage.tokens + since // CHARACTERS_A_TOKEN > FULL * self._session.account.context
+                return message.usage.tokens + since // CHARACTERS_A_TOKEN > FULL * self._session.model.context
             since += len(message.text)
         return False
 
@@ -125,7 +125,7 @@ class NativeAgent:
         self._say(Prompt(WRITE_NOTE))
         for messages in (self._messages, list(map(_thinned, self._messages))):
             request = replace(self._request(messages), schema=None, opening="", stop=())
-            if not (note := await self._session.account.ask(request)).overflow:
+            if not (note := await self._session.model.ask(request)).overflow:
                 break
         self._session.journal.note(Note("handoff", "the agent goes on in a fresh context"))
         self._messages = self._opening[:-1]

@@ -42,8 +42,8 @@ class Session:
     task: Task
     harness: Harness
     policy: Policy
-    box: Sandbox
-    account: MeteredModel
+    sandbox: Sandbox
+    model: MeteredModel
     journal: Journal
     inspector: Inspector
     oversight: Supervision | None = None
@@ -57,7 +57,7 @@ class Session:
 
     @cached_property
     def hooks(self) -> UserHooks:
-        return UserHooks(self.harness.hooks, self.policy, self.box, self.journal, self.clip)
+        return UserHooks(self.harness.hooks, self.policy, self.sandbox, self.journal, self.clip)
 
     @property
     def attended(self) -> bool:
@@ -67,7 +67,7 @@ class Session:
     @property
     def room(self) -> int:
         """The characters of a tool's output that this model can use."""
-        return min(self.account.profile.output_characters, self.account.context // 2)
+        return min(self.model.profile.output_characters, self.model.context // 2)
 
     def clip(self, text: str) -> str:
         return shortened(text, self.room)

@@ -46,7 +46,7 @@ class Toolbox:
     ) -> None:
         harness = session.harness
         self._session = session
-        self._box = session.box
+        self._sandbox = session.sandbox
         self._servers = servers
         self._delegate = delegate
         self._nested = NestedInstructions(harness)
@@ -103,7 +103,7 @@ class Toolbox:
         return self._has_jobs and call.tool == "Bash" and "sleep " in str(call.input.get("command"))
 
     def _detailed(self, spec: ToolSpec) -> ToolSpec:
-        if not self._session.account.profile.takes_advice:
+        if not self._session.model.profile.takes_advice:
             return spec
         usual = self._session.harness.settings.sandbox.seconds
         details = DETAILS.get(spec.name, "").format(usual=usual, longest=self._longest)
@@ -135,7 +135,7 @@ class Toolbox:
         content = text.encode(errors="replace")
         path = f"{PAGES}/{sha256(content).hexdigest()[:8]}.txt"
         with suppress(OSError):
-            await self._box.write(path, content)
+            await self._sandbox.write(path, content)
         return f"{self._session.clip(text)}\n[All of it is in {path}. Use Read with offset, or Grep.]"
 
     async def _execute(self, call: Call) -> ToolResult:
@@ -153,7 +153,7 @@ class Toolbox:
         command, timeout = call.input["command"], call.input.get("timeout") or 0
         if call.input.get("run_in_background"):
             command = _in_background(command, f"{PAGES}/job-{len(self._session.journal.events)}.log")
-        result = await self._box.run(command, seconds=min(timeout, self._longest) if timeout > 0 else None)
+        result = await self._sandbox.run(command, seconds=min(timeout, self._longest) if timeout > 0 else None)
         remarks = [result.stderr.rstrip("\n")]
         if result.truncated:
             remarks.append("The output passed the limit and was cut.")
@@ -164,7 +164,7 @@ class Toolbox:
         return ToolResult(call, result.stdout, "\n".join(filter(None, remarks)), result.timed_out or result.status != 0)
 
     async def _read(self, file_path: str, offset: int = 1, limit: int = 2000) -> str:
-        content = await self._box.read(file_path)
+        content = await self._sandbox.read(file_path)
         if b"\0" in content[:8192]:
             raise ValueError(f"{file_path} is not text. It has {len(content):,} bytes; look into it with a command.")
         # Lines end where grep and compilers say that they do, and not at a form feed.
@@ -178,23 +178,23 @@ class Toolbox:
         return page if end >= len(lines) else f"{page}[Lines {start + 1} to {end} of {len(lines)}{READ_ON}"
 
     async def _write(self, file_path: str, content: str) -> str:
-        await self._box.write(file_path, content.encode())
+        await self._sandbox.write(file_path, content.encode())
         return f"Wrote {file_path}."
 
     async def _edit(self, file_path: str, old_string: str, new_string: str, replace_all: bool = False) -> str:
-        content = await self._box.read(file_path)
-        await self._box.write(file_path, edited(content, file_path, old_string, new_string, replace_all))
+        content = await self._sandbox.read(file_path)
+        await self._sandbox.write(file_path, edited(content, file_path, old_string, new_string, replace_all))
         return f"Edited {file_path}."
 
     async def _grep(self, pattern: str, path: str = ".", glob: str = "") -> str:
-        found = await self._box.grep(pattern, path)
+        found = await self._sandbox.grep(pattern, path)
         if glob:
-            files = set(await self._box.glob(glob if "/" in glob else f"**/{glob}", path)) | {path}
+            files = set(await self._sandbox.glob(glob if "/" in glob else f"**/{glob}", path)) | {path}
             found = [line for line in found if line.partition(":")[0] in files or line.startswith("[more ")]
         return "\n".join(found)
 
     async def _glob(self, pattern: str, path: str = ".") -> str:
-        return "\n".join(await self._box.glob(pattern, path))
+        return "\n".join(await self._sandbox.glob(pattern, path))
 
     async def _skill(self, skill: str) -> str:
         skills = {each.name: each for each in self._session.harness.skills}

@@ -70,7 +70,7 @@ class Benchmark(ABC):
     async def score(self, case: Case) -> Score:
         """Score a run. Raises ScoringError when it can't tell, which is never a zero."""
 
-    async def before_closing(self, case: Case, box: Sandbox) -> None:
+    async def before_closing(self, case: Case, sandbox: Sandbox) -> None:
         """Look at the agent's sandbox while its processes still live. The run has only its id as yet."""
         return
 

@@ -65,5 +65,5 @@ class Case:
         folder = work_folder(self.store, f"{self.run.id}-{uuid.uuid4().hex[:8]}")
         workspace = await open_workspace(folder, task, self.harness, (*self.hidden, self.store.folder), after)
         changes = {change.path: change.after for change in run.changes} if run else {}
-        async with inspecting(self.backend, workspace, task, self.harness, changes, after, scratch) as box:
-            yield box
+        async with inspecting(self.backend, workspace, task, self.harness, changes, after, scratch) as opened:
+            yield opened

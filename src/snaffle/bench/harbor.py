@@ -131,8 +131,8 @@ class Harbor(Benchmark):
         if not (sees_processes(task) or config.verifier_of(config.stages[-1]).separate):
             yield "Their verifier runs as another user, so it does not see the processes that the agent started"
 
-    async def before_closing(self, case: Case, box: Sandbox) -> None:
-        await verify_live(case, box)
+    async def before_closing(self, case: Case, sandbox: Sandbox) -> None:
+        await verify_live(case, sandbox)
 
     async def score_solution(self, case: Case) -> Score | None:
         return await verify_solution(case)

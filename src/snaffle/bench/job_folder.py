@@ -86,12 +86,12 @@ def runner_for(found: Survey, harness: Harness, runner: Runner) -> Runner:
     """The runner, showing each agent's sandbox to the benchmark before it closes."""
     tasks = {task.id: task for task in found.tasks}
 
-    async def before_closing(task: Task, run: str, box: Sandbox) -> None:
+    async def before_closing(task: Task, run: str, sandbox: Sandbox) -> None:
         # An editor's run may have a task's id, but it has other files.
         if (whole := tasks.get(task.id)) and task.files is whole.files:
             unfinished = Run(run, task.id, harness.id, "done")
             await found.benchmark.before_closing(
-                found.case(whole, unfinished, harness, runner.backend, runner.store), box
+                found.case(whole, unfinished, harness, runner.backend, runner.store), sandbox
             )
 
     backend = backend_for(runner.backend, harness, PLAIN, scratch=found.benchmark.scratch)

@@ -70,13 +70,13 @@ async def read_output(case: Case, names: Sequence[str], *options: str) -> dict[s
         bare = Task("", files={READER: SCRIPT.read_bytes()}, environment=Environment(python=True, network=()))
         # Only the output is laid there, so the agent can't have changed the reader.
         run = replace(case.run, changes=tuple(each for each in case.run.changes if each.path.startswith(OUTPUT)))
-        async with case.sandbox(bare, run) as box:
+        async with case.sandbox(bare, run) as sandbox:
             while unread:
                 command = shlex.join(["python3", READER, "--json", *options, *(OUTPUT + name for name in unread)])
-                result = await box.run(f"{command} > .texts", seconds=SECONDS)
+                result = await sandbox.run(f"{command} > .texts", seconds=SECONDS)
                 if result.status == 1:
                     raise ScoringError(f"The reader of documents broke: {result.stderr[-300:].strip()}")
-                lines = (await box.read(".texts")).decode().split("\n")[:-1]
+                lines = (await sandbox.read(".texts")).decode().split("\n")[:-1]
                 if result.status:
                     lines.append(json.dumps({"error": "reading it takes too much time or memory"}))
                 case.texts.update({(name, *options): line for name, line in zip(unread, lines, strict=False)})

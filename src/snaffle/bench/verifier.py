@@ -49,25 +49,29 @@ async def verify(case: Case) -> Score:
             assert isinstance(recorded[0], Note)
             return dict(json.loads(recorded[0].text))
         run = Run.load(case.store, step_of(case.run.id, number)) or case.run
-        async with where_it_ended(case, run, config.verifier_of(step)) as box:
-            return await _rewards(case, box, step)
+        async with where_it_ended(case, run, config.verifier_of(step)) as sandbox:
+            return await _rewards(case, sandbox, step)
 
     return await _over_steps(config, rewards)
 
 
-async def verify_live(case: Case, box: Sandbox) -> None:
+async def verify_live(case: Case, sandbox: Sandbox) -> None:
     """Run the verifier now if the agent left a process running, since a task may ask for a server."""
     config: Config = case.task.extra["config"]
-    if not sees_processes(case.task) or case.store.trace(_record_of(case)) or (await box.run(OTHER_PROCESSES)).status:
+    if (
+        not sees_processes(case.task)
+        or case.store.trace(_record_of(case))
+        or (await sandbox.run(OTHER_PROCESSES)).status
+    ):
         return
-    delivered = {change.path: change.after for change in box.workspace.changes()}
+    delivered = {change.path: change.after for change in sandbox.workspace.changes()}
     try:
-        rewards = await _rewards(case, box, config.stages[-1])
+        rewards = await _rewards(case, sandbox, config.stages[-1])
         Journal(case.store, _record_of(case)).note(Note("rewards", json.dumps(rewards)))
     except (ScoringError, OSError) as error:
         log.warning("Warning: %s will be verified without the agent's processes: %s", case.task.id, error)
     finally:  # Editors see a run's files, so nothing of the verifier's may stay among them.
-        box.workspace.apply({change.path: change.before for change in box.workspace.changes()} | delivered)
+        sandbox.workspace.apply({change.path: change.before for change in sandbox.workspace.changes()} | delivered)
 
 
 def sees_processes(task: Task) -> bool:
@@ -83,15 +87,15 @@ async def verify_solution(case: Case) -> Score | None:
     if not all(solution_of(case, step) for step in config.stages):
         return None
     notes: list[str] = []
-    async with case.sandbox(case.task, None, (TESTS, LOGS, SOLUTION)) as box:
+    async with case.sandbox(case.task, None, (TESTS, LOGS, SOLUTION)) as sandbox:
 
         async def rewards(number: int, step: StepConfig | None) -> Rewards:
             if step:
                 prepared = case.task.steps[number - 1]
-                box.workspace.apply({path: Entry(content) for path, content in prepared.files.items()})
-                await box.run(prepared.setup)
-            notes.extend(await run_solution(case, box, step))
-            return await _rewards(case, box, step)
+                sandbox.workspace.apply({path: Entry(content) for path, content in prepared.files.items()})
+                await sandbox.run(prepared.setup)
+            notes.extend(await run_solution(case, sandbox, step))
+            return await _rewards(case, sandbox, step)
 
         try:
             score = await _over_steps(config, rewards)
@@ -105,12 +109,12 @@ def solution_of(case: Case, step: StepConfig | None) -> Files | None:
     return files if "solve.sh" in files else None
 
 
-async def run_solution(case: Case, box: Sandbox, step: StepConfig | None) -> list[str]:
+async def run_solution(case: Case, sandbox: Sandbox, step: StepConfig | None) -> list[str]:
     """Run a step's own solution, and say what went wrong with it."""
-    await upload(box, _for_unix(solution_of(case, step) or {}), SOLUTION)
+    await upload(sandbox, _for_unix(solution_of(case, step) or {}), SOLUTION)
     env = filled_in(case.task.extra["config"].solution.env, case.harness.settings.scope.env)
     seconds = 60 * (case.task.environment.minutes or 0) or SOLUTION_SECONDS
-    result = await box.run(f"{SOLUTION}/solve.sh 2>&1", env=env, seconds=seconds)
+    result = await sandbox.run(f"{SOLUTION}/solve.sh 2>&1", env=env, seconds=seconds)
     return [f"solve.sh ended with status {result.status}: {_last_line(result.stdout)}"] if result.status else []
 
 
@@ -135,48 +139,50 @@ def _record_of(case: Case) -> str:
 async def where_it_ended(case: Case, run: Run, verifier: Verifier) -> AsyncIterator[Sandbox]:
     """A fresh sandbox with a run's files, and with empty folders for the tests and the reward."""
     task = replace(case.task, environment=replace(case.task.environment, user=verifier.user))
-    async with case.sandbox(task, run, (TESTS, LOGS)) as box:
-        yield box
+    async with case.sandbox(task, run, (TESTS, LOGS)) as sandbox:
+        yield sandbox
 
 
-async def upload(box: Sandbox, files: Mapping[str, bytes], folder: str) -> None:
+async def upload(sandbox: Sandbox, files: Mapping[str, bytes], folder: str) -> None:
     packed = io.BytesIO()
     with tarfile.open(fileobj=packed, mode="w") as archive:
         for name, content in files.items():
             member = tarfile.TarInfo(name)
             member.size, member.mode = len(content), 0o755
             archive.addfile(member, io.BytesIO(content))
-    await _unpack(box, packed.getvalue(), folder)
+    await _unpack(sandbox, packed.getvalue(), folder)
 
 
-async def download(box: Sandbox, folder: str, paths: Sequence[str]) -> bytes:
+async def download(sandbox: Sandbox, folder: str, paths: Sequence[str]) -> bytes:
     """A tar archive of those of the paths that exist."""
     file = f"/tmp/{uuid.uuid4().hex}.tar"
-    await box.run(shlex.join(["tar", "-cf", file, "-C", folder, "--", *paths]))
+    await sandbox.run(shlex.join(["tar", "-cf", file, "-C", folder, "--", *paths]))
     try:
-        return await box.read(file)
+        return await sandbox.read(file)
     except OSError as error:
         raise ScoringError(f"{', '.join(paths)} can't be taken from {folder}: {error}") from None
 
 
-async def _unpack(box: Sandbox, archive: bytes, folder: str) -> None:
-    await box.write(file := f"/tmp/{uuid.uuid4().hex}.tar", archive)
-    result = await box.run(f"mkdir -p {shlex.quote(folder)} && tar -xmof {file} -C {shlex.quote(folder)} && rm {file}")
+async def _unpack(sandbox: Sandbox, archive: bytes, folder: str) -> None:
+    await sandbox.write(file := f"/tmp/{uuid.uuid4().hex}.tar", archive)
+    result = await sandbox.run(
+        f"mkdir -p {shlex.quote(folder)} && tar -xmof {file} -C {shlex.quote(folder)} && rm {file}"
+    )
     if result.status:
         raise ScoringError(f"Files can't be put in {folder}: {result.stderr.strip()[-300:]}")
 
 
-async def _rewards(case: Case, box: Sandbox, step: StepConfig | None) -> Rewards:
+async def _rewards(case: Case, sandbox: Sandbox, step: StepConfig | None) -> Rewards:
     config: Config = case.task.extra["config"]
     verifier = config.verifier_of(step)
     tops = ["tests/", *([f"steps/{step.name.lower()}/tests/"] if step else [])]
     graders = case.task.grade_files
     tests = {name.removeprefix(top): graders[name] for top in tops for name in graders if name.startswith(top)}
     if not verifier.separate:
-        return await _test(case, box, tests, verifier)
+        return await _test(case, sandbox, tests, verifier)
     declared = [*config.artifacts, *(step.artifacts if step else ())]
-    sources = [str(box.workspace.path / each.source) for each in declared] + ["/logs/artifacts"]
-    artifacts = await download(box, "/", [source.lstrip("/") for source in sources])
+    sources = [str(sandbox.workspace.path / each.source) for each in declared] + ["/logs/artifacts"]
+    artifacts = await download(sandbox, "/", [source.lstrip("/") for source in sources])
     task, own = case.task, verifier.environment
     environment = replace(
         task.environment, user=verifier.user, variables=own.env if own else task.environment.variables
@@ -192,13 +198,13 @@ async def _rewards(case: Case, box: Sandbox, step: StepConfig | None) -> Rewards
         return await _test(case, apart, {} if bundled else tests, verifier)
 
 
-async def _test(case: Case, box: Sandbox, tests: Mapping[str, bytes], verifier: Verifier) -> Rewards:
+async def _test(case: Case, sandbox: Sandbox, tests: Mapping[str, bytes], verifier: Verifier) -> Rewards:
     # Whatever the agent left in these folders goes first.
-    await box.run(f"mkdir -p {LOGS}; find {LOGS} {TESTS if tests else ''} -mindepth 1 -delete")
+    await sandbox.run(f"mkdir -p {LOGS}; find {LOGS} {TESTS if tests else ''} -mindepth 1 -delete")
     if tests:
-        await upload(box, _for_unix(tests), TESTS)
+        await upload(sandbox, _for_unix(tests), TESTS)
     env, seconds = filled_in(verifier.env, case.harness.settings.scope.env), verifier.timeout_sec
-    result = await box.run(f"{TESTS}/test.sh 2>&1", env=env, seconds=seconds)
+    result = await sandbox.run(f"{TESTS}/test.sh 2>&1", env=env, seconds=seconds)
     if result.timed_out:
         raise ScoringError(f"tests/test.sh did not end within {seconds:g} seconds.")
     rewards: Rewards = {}
@@ -206,7 +212,7 @@ async def _test(case: Case, box: Sandbox, tests: Mapping[str, bytes], verifier: 
         # Some verifiers write their details as JSON, and the reward itself only as text.
         if "reward" not in rewards and len(rewards) != 1:
             with suppress(FileNotFoundError):
-                rewards |= _parsed(name, (await box.read(f"{LOGS}/{name}")).decode("utf-8-sig", errors="replace"))
+                rewards |= _parsed(name, (await sandbox.read(f"{LOGS}/{name}")).decode("utf-8-sig", errors="replace"))
     if not rewards:
         raise ScoringError(f"tests/test.sh wrote no reward to {LOGS}. It said: {_last_line(result.stdout)}")
     return rewards

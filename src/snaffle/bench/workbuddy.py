@@ -110,24 +110,24 @@ class WorkBuddy(Harbor):
             return task
         return replace(task, files=_contents(packed), environment=replace(task.environment, workdir="/workspace"))
 
-    async def before_closing(self, case: Case, box: Sandbox) -> None:
+    async def before_closing(self, case: Case, sandbox: Sandbox) -> None:
         if not _is_composite(case.task):
-            await super().before_closing(case, box)
+            await super().before_closing(case, sandbox)
 
     async def score(self, case: Case) -> Score:
         if not _is_composite(case.task):
             return await verify(case)
         case = _reaching_judge(case)
-        async with where_it_ended(case, case.run, case.task.extra["config"].verifier) as box:
-            return await _composite_score(case, box)
+        async with where_it_ended(case, case.run, case.task.extra["config"].verifier) as sandbox:
+            return await _composite_score(case, sandbox)
 
     async def score_solution(self, case: Case) -> Score | None:
         if not (_is_composite(case.task) and solution_of(case, None)):
             return await super().score_solution(case)
         case = _reaching_judge(case)
-        async with case.sandbox(case.task, None, (TESTS, LOGS, SOLUTION)) as box:
-            notes = await run_solution(case, box, None)
-            score = await _composite_score(case, box)
+        async with case.sandbox(case.task, None, (TESTS, LOGS, SOLUTION)) as sandbox:
+            notes = await run_solution(case, sandbox, None)
+            score = await _composite_score(case, sandbox)
         return score.model_copy(update={"notes": [*notes, *score.notes]})
 
     def average(self, attempts: Sequence[Score]) -> float:
@@ -160,9 +160,9 @@ def _reaching_judge(case: Case) -> Case:
     return replace(case, task=replace(case.task, environment=replace(case.task.environment, network=hosts)))
 
 
-async def _composite_score(case: Case, box: Sandbox) -> Score:
+async def _composite_score(case: Case, sandbox: Sandbox) -> Score:
     with tempfile.TemporaryDirectory() as trial:
-        await _serve(case, box, Path(trial))
+        await _serve(case, sandbox, Path(trial))
         return _score(Path(trial, "verifier/score.json"))
 
 
@@ -195,7 +195,7 @@ def _contents(packed: Path) -> dict[str, bytes]:
         raise InputError(f"{packed} is cut short or damaged ({error}). {AGAIN}") from None
 
 
-async def _serve(case: Case, box: Sandbox, trial: Path) -> None:
+async def _serve(case: Case, sandbox: Sandbox, trial: Path) -> None:
     """Run the verifier in a Python of its own, and do what it asks of its environment in the sandbox."""
     passed = ("PATH", "PYTHONPATH", *case.harness.settings.scope.env)
     env = {name: value for name, value in os.environ.items() if name in passed or name.startswith("WORKBUDDY_")}
@@ -216,7 +216,7 @@ async def _serve(case: Case, box: Sandbox, trial: Path) -> None:
         try:
             async with asyncio.timeout(seconds):
                 async for line in bridge.stdout:
-                    bridge.stdin.write(json.dumps(await _answer(box, seconds, **json.loads(line))).encode() + b"\n")
+                    bridge.stdin.write(json.dumps(await _answer(sandbox, seconds, **json.loads(line))).encode() + b"\n")
                 await bridge.wait()
         except TimeoutError:
             raise ScoringError(f"WorkBuddy's verifier did not end within {seconds:g} seconds.") from None
@@ -228,22 +228,22 @@ async def _serve(case: Case, box: Sandbox, trial: Path) -> None:
         raise ScoringError(f"WorkBuddy's verifier broke: {(trial / 'log').read_text(errors='replace')[-300:].strip()}")
 
 
-async def _answer(box: Sandbox, longest: float, call: str, **given: Any) -> dict[str, object]:
+async def _answer(sandbox: Sandbox, longest: float, call: str, **given: Any) -> dict[str, object]:
     try:
         if call == "exec":
             command = f"cd {shlex.quote(given['cwd'] or '.')} || exit\n{given['command']}"
-            result = await box.run(command, env=given["env"] or {}, seconds=given["seconds"] or longest)
+            result = await sandbox.run(command, env=given["env"] or {}, seconds=given["seconds"] or longest)
             return {"stdout": result.stdout, "stderr": result.stderr, "return_code": result.status}
         source, target = Path(given["source"]), Path(given["target"])
         if call == "upload_dir":
-            await upload(box, Files.under(source), str(target))
+            await upload(sandbox, Files.under(source), str(target))
         elif call == "upload_file":
-            await upload(box, {target.name: source.read_bytes()}, str(target.parent))
+            await upload(sandbox, {target.name: source.read_bytes()}, str(target.parent))
         elif call == "download_file":
             target.parent.mkdir(parents=True, exist_ok=True)
-            target.write_bytes(await box.read(source))
+            target.write_bytes(await sandbox.read(source))
         else:
-            with tarfile.open(fileobj=io.BytesIO(await download(box, str(source), ["."]))) as archive:
+            with tarfile.open(fileobj=io.BytesIO(await download(sandbox, str(source), ["."]))) as archive:
                 archive.extractall(target, filter="data")
     except (OSError, tarfile.TarError, ScoringError) as error:
         return {"error": str(error)}

@@ -58,14 +58,14 @@ class CommitInspection:
                 ]
             inspector = sensors_for(
                 self.harness,
-                context.box,
+                context.sandbox,
                 context.journal,
                 instruction=context.instruction,
-                model=context.account,
+                model=context.model,
                 before=context.before,
             )
             if any(sensor.when == "commit" for sensor in self.harness.sensors):
-                await context.box.run('git switch -q -c "$BRANCH"; git add -A', env={"BRANCH": self.branch.name})
+                await context.sandbox.run('git switch -q -c "$BRANCH"; git add -A', env={"BRANCH": self.branch.name})
                 await inspector.before_commit()
             await inspector.at_finish(self.item.task.check, "")
             judged = {each.verdict.source: each for each in context.journal.events if isinstance(each, Judgement)}
@@ -82,16 +82,16 @@ class CommitInspection:
             if lack := lacking(check, self.runner.backend):
                 raise InputError(f"{lack} Then run the same command to go on.")
         judged: dict[SensorSettings, Judgement] = {}
-        async with self._context(repr(checks)) as (context, box, entries):
-            fresh = box.workspace.changes()
+        async with self._context(repr(checks)) as (context, sandbox, entries):
+            fresh = sandbox.workspace.changes()
             for check in dict.fromkeys(check for _, check in checks):
                 if check.run:
                     judged[check] = await context.journal.step(Judgement, partial(run_check, context, check.run))
                 else:
                     judged[check] = await BrowserSensor(check).record(context, ())
-                if box.workspace.changes() != fresh:
-                    box.workspace.reset()
-                    box.workspace.apply(entries)
+                if sandbox.workspace.changes() != fresh:
+                    sandbox.workspace.reset()
+                    sandbox.workspace.apply(entries)
         return [self._evidence(task, check.name, judged[check]) for task, check in checks]
 
     @asynccontextmanager
@@ -105,14 +105,14 @@ class CommitInspection:
             name, job=runner.job, project=harness.root, role="inspection", task=task.id, model=runner.model.name
         )
         journal, entries = Journal(store, name), self.branch.entries(self.commit)
-        account = MeteredModel(runner.model, journal, Meter(harness.settings.budget, "run"), runner.job_meter)
+        model = MeteredModel(runner.model, journal, Meter(harness.settings.budget, "run"), runner.job_meter)
         limits = confinement(harness, policy_of(harness))
         limits = replace(limits, read=(*limits.read, *needs()))
         workspace = await open_workspace(work_folder(store, name), task, harness, (*runner.hidden, store.folder))
         try:
             workspace.apply(entries)
-            async with Sandbox(runner.backend, workspace, limits) as box, Baseline(box) as before:
-                yield SensorContext(box, journal, self.item.task.instruction, account, before), box, entries
+            async with Sandbox(runner.backend, workspace, limits) as sandbox, Baseline(sandbox) as before:
+                yield SensorContext(sandbox, journal, self.item.task.instruction, model, before), sandbox, entries
         finally:
             await asyncio.to_thread(workspace.remove)
         passed = all(_passes(event) for event in journal.events if isinstance(event, Judgement))

@@ -166,13 +166,13 @@ def report(session: Path | None, as_json: bool) -> None:
     if session:
         upload.report(store, run_id(session))
         return
-    upload.enqueue(box := Outbox(store, target))
-    before = box.runs()
-    backlog = deliver_now(box)
-    sent = sorted(before - box.runs())
+    upload.enqueue(outbox := Outbox(store, target))
+    before = outbox.runs()
+    backlog = deliver_now(outbox)
+    sent = sorted(before - outbox.runs())
     emit(as_json, {"sent": sent}, f"Runs sent: {len(sent)}.")
     if backlog.error:
-        raise SnaffleError(plain(f"{counted(len(box.runs()), 'run')} could not be sent. {backlog.error}"))
+        raise SnaffleError(plain(f"{counted(len(outbox.runs()), 'run')} could not be sent. {backlog.error}"))
 
 
 def _issue(store: "Store", user: str, role: "Role", project: str | None, expires: float | None) -> "Issued":

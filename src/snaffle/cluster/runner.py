@@ -15,7 +15,7 @@ from snaffle.cluster.local_resume import LocalResumeRunner
 from snaffle.cluster.messages import Order
 from snaffle.cluster.pool import Pool
 from snaffle.harness import Harness
-from snaffle.improve.panel import REPOSITORY, VALIDATOR
+from snaffle.improve.roles import REPOSITORY, VALIDATOR
 from snaffle.models import Meter, rate_limit
 from snaffle.run import Run
 from snaffle.run.grading import Grade

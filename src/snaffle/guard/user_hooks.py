@@ -23,7 +23,7 @@ OBJECTIONS: dict[str, Action] = {"deny": "deny", "block": "deny", "ask": "ask"}
 class UserHooks:
     hooks: Sequence[Hook]
     policy: Policy
-    box: Sandbox
+    sandbox: Sandbox
     journal: Journal
     clip: Callable[[str], str] = str
 
@@ -64,11 +64,11 @@ class UserHooks:
         return fits and hook.applies(self.policy, fields.get("tool_name"), fields.get("tool_input", {}))
 
     async def _run(self, hook: Hook, fields: dict[str, Any]) -> Judgement:
-        env = {"CLAUDE_PROJECT_DIR": str(self.box.workspace.path)}
+        env = {"CLAUDE_PROJECT_DIR": str(self.sandbox.workspace.path)}
         if isinstance(path := fields.get("tool_input", {}).get("file_path"), str):
             env["CLAUDE_TOOL_INPUT_FILE_PATH"] = path.replace("\0", "")
         stdin = json.dumps({"hook_event_name": hook.event, "cwd": str(self.policy.project), **fields})
-        said = _understood(hook, await self.box.run(hook.command, stdin=stdin, env=env, seconds=hook.timeout))
+        said = _understood(hook, await self.sandbox.run(hook.command, stdin=stdin, env=env, seconds=hook.timeout))
         return replace(said, verdict=replace(said.verdict, reason=self.clip(said.verdict.reason)))
 
 

@@ -24,10 +24,10 @@ from snaffle.improve.evaluation.holdout_usage import use_number
 from snaffle.improve.evaluation.split import split
 from snaffle.improve.lessons import Lessons, Library, as_text, from_text
 from snaffle.improve.options import Options
-from snaffle.improve.panel import Panel
 from snaffle.improve.plan import PILOT, Plan, Planner
 from snaffle.improve.report import Report
 from snaffle.improve.reporting import Work, report_on, runs_of
+from snaffle.improve.roles import Roles
 from snaffle.improve.search import Search
 from snaffle.improve.trial import Trial, Trials
 from snaffle.jobs.job import digest, open_job, program_digest
@@ -111,9 +111,9 @@ class Job:
         options, runner = self.options, runs.runner
         base = Candidate(self.harness, locked=frozenset(options.freeze))
         python = any(task.environment.python for task in self.tasks)
-        panel = Panel(runs.using(editor), base, options.without, python, self._commit_before_sealed())
-        work = Work(Trials(runs, base), panel, self._library(runs, base), base, scored_later=bool(self.deferred))
-        planner = self._planner(runner.store, runner.model.name, panel.runs.runner.model.name, runs.job.id)
+        roles = Roles(runs.using(editor), base, options.without, python, self._commit_before_sealed())
+        work = Work(Trials(runs, base), roles, self._library(runs, base), base, scored_later=bool(self.deferred))
+        planner = self._planner(runner.store, runner.model.name, roles.runs.runner.model.name, runs.job.id)
         log.info("%d learn and %d sealed tasks, with %s.", len(self.learn), len(self.sealed), runner.model.name)
         planner.announce(runner.store)
         work.warnings += planner.warnings
@@ -130,7 +130,7 @@ class Job:
             if self.sealed:
                 log.info("Frozen: %s. Running it on the sealed tasks.", work.frozen.name)
                 trials = replace(work.trials, blind=bool(self.deferred))
-                gate = Gate(trials, trials, panel, options)
+                gate = Gate(trials, trials, roles, options)
                 if self.deferred:
                     work.unscored = await gate.meet(self.sealed, work.frozen, self.deferred.attempts)
                 else:
@@ -188,7 +188,7 @@ class Job:
             if not learn:
                 work.frozen = merged(trials.base, trials.base, drafts)
                 return
-        panel = work.panel
+        roles = work.roles
         if self.deferred and len(learn) > 1:
             domains = dict.fromkeys(task.domain for task in learn)
             await together(self._adapt(work, trials, [t for t in learn if t.domain == domain]) for domain in domains)
@@ -197,7 +197,7 @@ class Job:
             distinct = [each for number, each in enumerate(winners) if each and each not in winners[:number]]
             given += sorted(distinct, key=winners.count, reverse=True)[:MOST_WINNERS]
             options = replace(options, without=(*options.without, "model-editors", "library"))
-        search = work.search = Search(trials, panel, learn, options, work.library, self.notes)
+        search = work.search = Search(trials, roles, learn, options, work.library, self.notes)
         if search.single:
             work.adapted[learn[0].id] = search
         try:
@@ -210,7 +210,7 @@ class Job:
     async def _adapt(self, work: Work, trials: Trials, tasks: Sequence[Task]) -> None:
         """A domain's tasks go in order, since each may use the last one's lesson."""
         for task in tasks:
-            search = Search(trials, work.panel, [task], self.options, work.library)
+            search = Search(trials, work.roles, [task], self.options, work.library)
             await search.run()
             work.adapted[task.id] = search
             log.info(
@@ -222,7 +222,7 @@ class Job:
         """Edits straight from the recorded runs, before any probe."""
         base = work.trials.base
         evidence = Evidence(base, [Trial(task.blind(), base, run) for task, run in self.recorded], notes=self.notes)
-        drafts = await together(ModelEditor(work.panel, role).propose(evidence) for role in work.panel.editors)
+        drafts = await together(ModelEditor(work.roles, role).propose(evidence) for role in work.roles.editors)
         return [*drafts, remedies(evidence.runs, small=True)] if work.trials.small else drafts
 
     def _library(self, runs: RunCache, base: Candidate) -> Library:

@@ -12,7 +12,7 @@ from statistics import fmean
 
 from snaffle.improve.edits.edit import PATTERNS, Candidate
 from snaffle.improve.evaluation.statistics import LEAST_SAVING, cost_change, costs
-from snaffle.improve.panel import Panel
+from snaffle.improve.roles import Roles
 from snaffle.improve.selection import preferred
 from snaffle.improve.trial import Trial, Trials
 from snaffle.jobs.workers import together
@@ -144,7 +144,7 @@ class Match:
 @dataclass(frozen=True)
 class Prober:
     trials: Trials
-    panel: Panel
+    roles: Roles
     tasks: Sequence[Task]
 
     async def match(
@@ -213,9 +213,9 @@ class Prober:
             return 1.0 if tried.standing > held.standing else -1.0
         if not tried.passed or tried.deliverable == held.deliverable or len(self.tasks) == 1:
             return 0.0  # One task's runs all go before the selector together.
-        if not self.panel.can_play("judge"):
+        if not self.roles.can_play("judge"):
             return float(pruning)  # A check can pass a wrong answer, so a part that changes the answer stays.
-        winner = await preferred(self.panel, [held, tried])
+        winner = await preferred(self.roles, [held, tried])
         return float((winner is tried) - (winner is held))
 
 

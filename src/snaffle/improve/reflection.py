@@ -10,8 +10,8 @@ from snaffle.errors import InputError, OverBudgetError
 from snaffle.improve.editors.evidence import Evidence
 from snaffle.improve.edits.edit import Edit
 from snaffle.improve.lessons import Advice, EditFinding, Effect
-from snaffle.improve.panel import Files, Panel
 from snaffle.improve.probe import Match
+from snaffle.improve.roles import Files, Roles
 from snaffle.jobs.roles import NoAnswerError
 from snaffle.versioned import explain_error
 
@@ -21,15 +21,15 @@ class Reflection(BaseModel):
     advice: Advice | None = None
 
 
-async def reflect(panel: Panel, evidence: Evidence, matches: Sequence[Match], pruned: Sequence[Edit]) -> Reflection:
+async def reflect(roles: Roles, evidence: Evidence, matches: Sequence[Match], pruned: Sequence[Edit]) -> Reflection:
     """A group's matches say what helped, so there the model is asked only to word a lesson."""
     reflection = _observed(evidence, matches)
     if evidence.current.edits or len(evidence.tasks) == 1:
-        files = evidence.as_files(panel.runs.seconds) | {"chosen.txt": f"{evidence.current.name}\n".encode()}
+        files = evidence.as_files(roles.runs.seconds) | {"chosen.txt": f"{evidence.current.name}\n".encode()}
         files["pruned.txt"] = "".join(f"{edit.name}\n" for edit in pruned).encode()
         with suppress(OverBudgetError):
-            project = panel.project_of(evidence.tasks)
-            reflection = await panel.consult("reflector", evidence.subject, files, _read, project=project) or reflection
+            project = roles.project_of(evidence.tasks)
+            reflection = await roles.consult("reflector", evidence.subject, files, _read, project=project) or reflection
     # Being chosen is not evidence: some change must have been seen to help.
     if not (evidence.current.edits and any(each.effect == "helped" for each in reflection.findings)):
         reflection.advice = None

@@ -13,7 +13,6 @@ from snaffle.improve.estimate import Estimate
 from snaffle.improve.evaluation.gate import ROWS, Arms, Outcome, score_of
 from snaffle.improve.evaluation.holdout_usage import use_number
 from snaffle.improve.lessons import Library
-from snaffle.improve.panel import Panel
 from snaffle.improve.probe import Match
 from snaffle.improve.report import (
     ADOPTED,
@@ -27,6 +26,7 @@ from snaffle.improve.report import (
     Sealed,
     TaskReport,
 )
+from snaffle.improve.roles import Roles
 from snaffle.improve.search import Search
 from snaffle.improve.trial import TaskRuns, Trials
 from snaffle.jobs.workers import together
@@ -39,7 +39,7 @@ class Work:
     """All that a job has done so far."""
 
     trials: Trials
-    panel: Panel
+    roles: Roles
     library: Library
     frozen: Candidate
     scored_later: bool = False
@@ -62,7 +62,7 @@ async def report_on(work: Work, tasks: Sequence[Task], folder: Path, settings: d
     sealed = [task for task in tasks if task.split == "sealed"]
     use = use_number(cache.runner.store, sealed, cache.job.id) if work.unscored else 1
     warnings = [*work.warnings, *(outcome.warnings if outcome else ())]
-    if outcome and outcome.sealed.basis == "judged" and "judge" in work.panel.dropped:
+    if outcome and outcome.sealed.basis == "judged" and "judge" in work.roles.dropped:
         warnings.append("The judge was dropped, so where both runs passed their check they count as equal.")
     runs = runs_of(work)
     return Report(
@@ -86,8 +86,8 @@ async def report_on(work: Work, tasks: Sequence[Task], folder: Path, settings: d
         tasks=await together(_task_report(work, task, runs.get(task.id), spent[task.id]) for task in tasks),
         duels=list(map(_duel, search.matches)) if search and not search.single else [],
         lessons=[LessonReport.model_validate(lesson, from_attributes=True) for lesson in work.library.lessons],
-        dropped=work.panel.dropped,
-        rejected=sorted(work.panel.rejections),
+        dropped=work.roles.dropped,
+        rejected=sorted(work.roles.rejections),
         runs=dict(sorted(Counter(role for role, _ in cache.finished.values()).items())),
         failed_runs=sum(run.status == "failed" for _, run in cache.finished.values()),
         usage=cache.runner.store.usage(cache.job.id),

@@ -13,6 +13,7 @@ One task is the smallest group. Nothing can be confirmed on it, so each harness 
 import logging
 import random
 from collections.abc import Iterable, Sequence
+from itertools import islice
 
 from snaffle.errors import OverBudgetError
 from snaffle.improve.editors.complaints import stated_rules
@@ -28,9 +29,9 @@ from snaffle.improve.edits.validation import is_valid, merged
 from snaffle.improve.evaluation.statistics import LEAST_SAVING
 from snaffle.improve.lessons import EditFinding, Library
 from snaffle.improve.options import Options
-from snaffle.improve.panel import Panel
 from snaffle.improve.probe import Match, Prober
 from snaffle.improve.reflection import reflect
+from snaffle.improve.roles import Roles
 from snaffle.improve.selection import select
 from snaffle.improve.trial import Trial, Trials
 from snaffle.jobs.workers import together
@@ -46,13 +47,13 @@ PRUNING_TASKS = (5, 30)
 
 class Search:
     def __init__(
-        self, trials: Trials, panel: Panel, tasks: Sequence[Task], options: Options, library: Library, notes: str = ""
+        self, trials: Trials, roles: Roles, tasks: Sequence[Task], options: Options, library: Library, notes: str = ""
     ) -> None:
         """`notes` is what else the editors should know, such as the findings of `snaffle learn`."""
-        self.trials, self.panel, self.options, self.library, self.notes = trials, panel, options, library, notes
+        self.trials, self.roles, self.options, self.library, self.notes = trials, roles, options, library, notes
         self.tasks = random.Random(options.seed).sample(list(tasks), len(tasks))
         self.single = len(tasks) == 1
-        self.prober = Prober(trials, panel, self.tasks)
+        self.prober = Prober(trials, roles, self.tasks)
         self.held_back = {task.id for task in self.tasks[::4]} if len(tasks) >= FEWEST_TO_HOLD_BACK else set()
         """No editor sees these tasks, so an edit that fits only the others gains nothing on them."""
         self.best = trials.base
@@ -69,7 +70,7 @@ class Search:
         """`given` are proposals from elsewhere. If the budget ends the search, `best` is the best confirmed so far."""
         k = self.options.k
         rounds = [range(k)] if self.options.mode == "parallel" else [range(each, each + 1) for each in range(k)]
-        if not self.panel.editors or "model-editors" in self.options.without:
+        if not self.roles.editors or "model-editors" in self.options.without:
             rounds.clear()
         try:
             await self._base()
@@ -82,7 +83,7 @@ class Search:
                 if not await self._keep(proposals, compositions) and not self.single:
                     rounds.clear()
             if self.single:
-                self._adopt([await select(self.panel, self._seen(), self.options.seed)])
+                self._adopt([await select(self.roles, self._seen(), self.options.seed)])
         except OverBudgetError:
             won = _ranked(match for match in self.matches if match.champion == self.best)
             if won:
@@ -92,7 +93,7 @@ class Search:
     async def reflect(self) -> None:
         """Count the runs for and against the library's lessons, and add what this search taught."""
         if "library" not in self.options.without and self.matches:
-            reflection = await reflect(self.panel, self._evidence(), self.matches, self.pruned)
+            reflection = await reflect(self.roles, self._evidence(), self.matches, self.pruned)
             self.findings = reflection.findings
             for match in self.matches:
                 for pair in match.first_pairs:
@@ -124,7 +125,7 @@ class Search:
     async def _propose(self, samples: range, known: list[Sequence[Edit]]) -> list[Match]:
         """Each proposal is probed as soon as it is made."""
         evidence = self._evidence()
-        editors = [ModelEditor(self.panel, role, sample) for sample in samples for role in self.panel.editors]
+        editors = [ModelEditor(self.roles, role, sample) for sample in samples for role in self.roles.editors]
         proposals = [*known, *await self._patterns(with_editors=bool(editors))]
         return await self._probe(proposals, editors, evidence)
 
@@ -155,7 +156,8 @@ class Search:
         left = [edit for edit in left if not any(map(edit.clashes, self.best.edits))]
         if "composer" in self.options.without:
             return [[edit] for edit in left]
-        return [each for each in combinations(left) if self.best.plus(each).harness not in self._tried][:1]
+        untried = (each for each in combinations(left) if self.best.plus(each).harness not in self._tried)
+        return list(islice(untried, 1))
 
     def _footing(self) -> tuple[Candidate, list[Trial]]:
         """The harness to build on, and its runs.
@@ -177,7 +179,7 @@ class Search:
         if not (self.single or _ranked(proposals)):
             harmless = [match.challenger.edits for match in proposals if match.gain >= 0]
             unions.append(merged(self.trials.base, self.best, harmless).edits)
-        composers = [ModelEditor(self.panel, "composer", sample) for sample in samples]
+        composers = [ModelEditor(self.roles, "composer", sample) for sample in samples]
         compositions = await self._probe(unions, composers, self._evidence())
         if not (self.single or _ranked([*proposals, *compositions])):
             # An edit that mends some tasks and breaks others may hold a good part beside a bad one.
@@ -199,7 +201,7 @@ class Search:
             # An answer that an editor worked out for itself shows in the deliverable of its own probe.
             runs = [trial for pair in match.first_pairs for trial in (pair.held, pair.tried)]
             if editor and (leaked := leak(champion.harness, match.challenger.harness, runs)):
-                self.panel.reject(editor.role, evidence.subject if evidence else "", leaked)
+                self.roles.reject(editor.role, evidence.subject if evidence else "", leaked)
                 return None
             self.matches.append(match)
             return match

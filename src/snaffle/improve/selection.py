@@ -8,7 +8,7 @@ from pydantic import BaseModel, ValidationError
 
 from snaffle.errors import InputError
 from snaffle.improve.editors.evidence import task_files, work_files
-from snaffle.improve.panel import Files, Panel
+from snaffle.improve.roles import Files, Roles
 from snaffle.improve.trial import Trial
 from snaffle.jobs.roles import NoAnswerError
 from snaffle.jobs.workers import together
@@ -21,7 +21,7 @@ class Choice(BaseModel):
     runner_up: str | None = None
 
 
-async def select(panel: Panel, trials: Sequence[Trial], seed: int) -> Trial:
+async def select(roles: Roles, trials: Sequence[Trial], seed: int) -> Trial:
     """By grade and checks, then blind judgement, agreement and corrections.
 
     Among equals the fewest edits win, so the unchanged harness stays unless something beats it.
@@ -32,7 +32,7 @@ async def select(panel: Panel, trials: Sequence[Trial], seed: int) -> Trial:
     if (
         len(distinct) > 1
         and not tied[0].grade
-        and (chosen := await _judged(panel, _shuffled(distinct, seed), "selector"))
+        and (chosen := await _judged(roles, _shuffled(distinct, seed), "selector"))
     ):
         tied = [trial for trial in tied if trial.deliverable == chosen.deliverable]
 
@@ -43,11 +43,11 @@ async def select(panel: Panel, trials: Sequence[Trial], seed: int) -> Trial:
     return max(tied, key=support)
 
 
-async def preferred(panel: Panel, pair: Sequence[Trial]) -> Trial | None:
+async def preferred(roles: Roles, pair: Sequence[Trial]) -> Trial | None:
     """The one of two that the judge prefers in both orders. A judge that goes by position prefers neither."""
     if pair[0].deliverable == pair[1].deliverable:
         return None
-    first, second = await together(_judged(panel, order, "judge") for order in (pair, pair[::-1]))
+    first, second = await together(_judged(roles, order, "judge") for order in (pair, pair[::-1]))
     return first if first is second else None
 
 
@@ -58,13 +58,13 @@ def _shuffled(trials: Sequence[Trial], seed: int) -> list[Trial]:
     return order
 
 
-async def _judged(panel: Panel, order: Sequence[Trial], role: str) -> Trial | None:
+async def _judged(roles: Roles, order: Sequence[Trial], role: str) -> Trial | None:
     """The model sees deliverables alone."""
     entries = {f"entry-{number}": trial for number, trial in enumerate(order, 1)}
     files = {f"{name}/{path}": content for name, trial in entries.items() for path, content in work_files(trial)}
     task = order[0].task
     project = task if task.files is None else None
-    return await panel.consult(
+    return await roles.consult(
         role, task.id, files | dict(task_files(order[:1])), partial(_read, entries), project=project
     )
 

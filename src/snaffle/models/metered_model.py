@@ -15,31 +15,35 @@ from snaffle.trace import Reply, Usage
 
 @dataclass(frozen=True)
 class MeteredModel:
-    model: Model
+    inner: Model
     journal: Journal
     meter: Meter
     job_meter: Meter | None = None
 
     async def ask(self, request: Request) -> Reply:
-        return await self.pay(partial(self.model.ask, request))
+        return await self.pay(partial(self.inner.ask, request))
 
     async def pay(self, call: Callable[[], Awaitable[Reply]]) -> Reply:
         """A recorded call counts for the run again. The job has counted it already."""
         return await _metered(self.meter, lambda: self.journal.step(Reply, partial(self._send, call)))
 
     @property
+    def name(self) -> str:
+        return self.inner.name
+
+    @property
     def profile(self) -> ModelProfile:
-        return self.model.profile
+        return self.inner.profile
 
     @property
     def context(self) -> int:
         """The tokens that one conversation may hold."""
-        return min(self.meter.budget.context or self.model.profile.context, self.model.profile.context)
+        return min(self.meter.budget.context or self.inner.profile.context, self.inner.profile.context)
 
     async def _send(self, call: Callable[[], Awaitable[Reply]]) -> Reply:
         """A call that is not in the journal."""
         if self.journal.is_stored:
-            quotas.require_room(self.journal.store, self.journal.run, self.model.name, priced=self._is_priced)
+            quotas.require_room(self.journal.store, self.journal.run, self.inner.name, priced=self._is_priced)
         token = wait_listener.set(self._record_wait if self.journal.is_stored else None)
         try:
             return await (_metered(self.job_meter, call) if self.job_meter else call())
@@ -48,7 +52,7 @@ class MeteredModel:
 
     @property
     def _is_priced(self) -> bool:
-        return self.model.price(Usage()) is not None
+        return self.inner.price(Usage()) is not None
 
     def _record_wait(self, reason: str, seconds: float) -> None:
         self.journal.store.stop(self.journal.run, Stop("wait", reason, time.time() + seconds))

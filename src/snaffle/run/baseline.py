@@ -23,7 +23,7 @@ class Baseline:
     def __init__(self, like: Sandbox | Callable[[], Sandbox]) -> None:
         """Give the sandbox that the work is in, or a function that makes one with the old files."""
         self._like = like
-        self._box: Sandbox | None = None
+        self._sandbox: Sandbox | None = None
         self._results: dict[str, CommandRun] = {}
         self._closing = AsyncExitStack()
 
@@ -51,17 +51,17 @@ class Baseline:
 
     async def __call__(self, command: str, settings: SensorSettings) -> CommandRun | None:
         try:
-            self._box = self._box or await self._open()
+            self._sandbox = self._sandbox or await self._open()
         except SnaffleError:  # Then every failure counts as new.
             return None
         if command not in self._results:
-            self._results[command] = await run_command(self._box, command, settings)
+            self._results[command] = await run_command(self._sandbox, command, settings)
         return self._results[command]
 
     async def _open(self) -> Sandbox:
         if isinstance(like := self._like, Sandbox):
-            box = Sandbox(like.backend, await asyncio.to_thread(like.workspace.twin), like.confinement)
+            sandbox = Sandbox(like.backend, await asyncio.to_thread(like.workspace.twin), like.confinement)
         else:
-            box = await asyncio.to_thread(like)
-        self._closing.callback(box.workspace.remove)
-        return await self._closing.enter_async_context(box)
+            sandbox = await asyncio.to_thread(like)
+        self._closing.callback(sandbox.workspace.remove)
+        return await self._closing.enter_async_context(sandbox)

@@ -52,13 +52,13 @@ async def check_project(
         states = {path: "present" if path in workspace.files else DELETED for path in sorted(paths)}
         store.start(name, job=name, project=project, role="check", task="check", model=model.name if model else "")
         journal = Journal(store, name)
-        account = MeteredModel(model, journal, Meter(harness.settings.budget, "check")) if model else None
-        async with Sandbox(backend, workspace, confinement(harness)) as box:
+        metered = MeteredModel(model, journal, Meter(harness.settings.budget, "check")) if model else None
+        async with Sandbox(backend, workspace, confinement(harness)) as sandbox:
             if staged and states:
-                await box.run(
+                await sandbox.run(
                     "git --literal-pathspecs add -f --pathspec-from-file=- --pathspec-file-nul", stdin="\0".join(states)
                 )
-            await sensors_for(harness, box, journal, model=account).inspect(sensors, states)
+            await sensors_for(harness, sandbox, journal, model=metered).inspect(sensors, states)
         fixed = [change.path for change in workspace.changes() if change.path in paths]
     finally:
         workspace.remove()

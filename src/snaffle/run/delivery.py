@@ -117,8 +117,8 @@ async def _failures_when_merged(
     try:
         workspace.apply({step.path: step.after for step in steps})
         limits = confinement(harness, policy_of(harness))
-        async with Sandbox(runner.backend, workspace, limits) as box, Baseline(box) as before:
-            found = await sensors_for(as_on_disk, box, Journal(), before=before).at_finish(task.check, "")
+        async with Sandbox(runner.backend, workspace, limits) as sandbox, Baseline(sandbox) as before:
+            found = await sensors_for(as_on_disk, sandbox, Journal(), before=before).at_finish(task.check, "")
     finally:
         await asyncio.to_thread(workspace.remove)
     # What a person has settled for the run's own files is not asked again.

@@ -31,7 +31,7 @@ async def conclude(session: Session, ending: Ending) -> Ending:
 
 
 async def _ask(session: Session, oversight: Supervision, ending: Ending) -> Judgement:
-    diff = "".join(file_diff(each.path, each.before, each.after) for each in session.box.workspace.changes())
+    diff = "".join(file_diff(each.path, each.before, each.after) for each in session.sandbox.workspace.changes())
     content = {"run": oversight.run, "diff": sha256(diff.encode()).hexdigest()}
     shown = diff.rstrip("\n") or f"No file changed. The answer was: {ending.output}"
     if len(shown) > SHOWN_CHARACTERS:

@@ -92,11 +92,11 @@ async def run_grader(
     after: str = "",
 ) -> GraderResult:
     """Run a task's `grade` on a deliverable, in a workspace that no agent has touched, and remove that workspace."""
-    async with inspecting(backend, workspace, task, harness, deliverable, after) as box:
-        files = await _exchange_files(box, ANSWER=answer, EXPECTED=task.expected or "", SCORE="")
-        result = await box.run(str(task.grade), stdin=answer, env=files)
+    async with inspecting(backend, workspace, task, harness, deliverable, after) as sandbox:
+        files = await _exchange_files(sandbox, ANSWER=answer, EXPECTED=task.expected or "", SCORE="")
+        result = await sandbox.run(str(task.grade), stdin=answer, env=files)
         try:
-            written = await box.read(files["SNAFFLE_SCORE"])
+            written = await sandbox.read(files["SNAFFLE_SCORE"])
         except OSError:  # The command removed it, or the sandbox was restarted.
             written = b""
         return GraderResult(result, written.decode("utf-8-sig", errors="replace").strip())
@@ -110,14 +110,14 @@ def match_expected(answer: str, expected: str) -> Grade:
     return Grade.of(0, f"Expected: {expected}\nAnswered: {answer.strip() or '(nothing)'}")
 
 
-async def _exchange_files(box: Sandbox, **texts: str) -> dict[str, str]:
+async def _exchange_files(sandbox: Sandbox, **texts: str) -> dict[str, str]:
     """Write each text to a file outside the workspace, and give the variables that name those files."""
-    made = await box.run('mktemp -d "${TMPDIR:-/tmp}/grade.XXXXXX"')
+    made = await sandbox.run('mktemp -d "${TMPDIR:-/tmp}/grade.XXXXXX"')
     if made.status:
         raise SandboxError(f"The grade has no temporary folder: {made.stderr.strip()}")
     paths = {f"SNAFFLE_{name}": f"{made.stdout.strip()}/{name.lower()}" for name in texts}
     for path, text in zip(paths.values(), texts.values(), strict=True):
-        await box.write(path, text.encode())
+        await sandbox.write(path, text.encode())
     return paths
 
 

@@ -103,7 +103,7 @@ async def _correct(session: Session, sample: int, prompt: str) -> Ending:
 
 
 async def _inspect(session: Session, outcome: Outcome, again: bool) -> list[SensorFinding]:
-    await session.box.workspace.unstash(session.box)
+    await session.sandbox.workspace.unstash(session.sandbox)
     found = await session.guard.at_finish(session.task.check, outcome.output or outcome.problem)
     # A check that passes outranks the agent's own doubts.
     checked = session.task.check and not any(each.verdict.kind == "check" for each in found)
@@ -129,7 +129,7 @@ def _unless_blocked(session: Session, ending: Ending) -> Ending:
     if not refusal or not last or session.task.check or ending.status not in ("done", "degraded"):
         return ending
     gave_up = last.failed and refusal.reason in last.error
-    if (gave_up or CHANGING.match(session.task.instruction)) and not session.box.workspace.changes():
+    if (gave_up or CHANGING.match(session.task.instruction)) and not session.sandbox.workspace.changes():
         return Ending("blocked", ending.output, f"Nothing was delivered, and a call was denied: {refusal.reason}")
     return ending
 
@@ -142,22 +142,22 @@ def _unanswered(session: Session) -> list[Verdict]:
 
 
 def _saved(session: Session, attempt: Attempt) -> Path:
-    return session.box.workspace.folder / "attempts" / f"{attempt.number}.json"
+    return session.sandbox.workspace.folder / "attempts" / f"{attempt.number}.json"
 
 
 async def _keep(session: Session, attempt: Attempt) -> Note:
     _saved(session, attempt).parent.mkdir(exist_ok=True)
-    _saved(session, attempt).write_bytes(CHANGES.dump_json(session.box.workspace.changes()))
+    _saved(session, attempt).write_bytes(CHANGES.dump_json(session.sandbox.workspace.changes()))
     return Note("kept", f"attempt {attempt.number} is the best so far")
 
 
 async def _roll_back(session: Session, attempt: Attempt) -> Note:
-    workspace = session.box.workspace
+    workspace = session.sandbox.workspace
     kept = CHANGES.validate_json(_saved(session, attempt).read_bytes())
     workspace.revert_to(kept)
     return Note("rolled back", f"the files are as attempt {attempt.number} left them")
 
 
 async def _start_afresh(session: Session) -> Note:
-    session.box.workspace.reset()
+    session.sandbox.workspace.reset()
     return FRESH_START

@@ -152,26 +152,26 @@ class Runner:
         task = replace(task.blind(), instruction=harness.expand(task.instruction))
         minutes = min(filter(None, (settings.budget.minutes, environment.minutes)), default=None)
         meter = Meter(settings.budget.model_copy(update={"minutes": None}), "run")
-        account = MeteredModel(self.model, journal, meter, self.job_meter)
+        metered = MeteredModel(self.model, journal, meter, self.job_meter)
         backend = backend_for(self.backend, harness, environment)
         async with (
-            Sandbox(backend, workspace, confinement(harness, policy, environment)) as box,
-            Baseline(box) as before,
-            Sampler(self.store, journal.run, box),
+            Sandbox(backend, workspace, confinement(harness, policy, environment)) as sandbox,
+            Baseline(sandbox) as before,
+            Sampler(self.store, journal.run, sandbox),
         ):
 
             def session_for(part: Task) -> Session:
                 inspector = sensors_for(
                     harness,
-                    box,
+                    sandbox,
                     journal,
                     instruction=part.instruction,
-                    model=account,
+                    model=metered,
                     before=before,
                     start_head=workspace.start_head,
                     delivers=True,
                 )
-                return Session(part, harness, policy, box, account, journal, inspector, oversight)
+                return Session(part, harness, policy, sandbox, metered, journal, inspector, oversight)
 
             try:
                 async with asyncio.timeout(minutes and minutes * 60) as clock:
@@ -188,9 +188,9 @@ class Runner:
             except ModelError as error:
                 ending = Ending("failed", reason=str(error))
             if branch:
-                ending = await _delivered(ending, box, branch)
+                ending = await _delivered(ending, sandbox, branch)
             if self.before_closing:
-                await self.before_closing(task, journal.run, box)
+                await self.before_closing(task, journal.run, sandbox)
         return ending
 
     def _oversight(self, harness: Harness, run: str, clock: asyncio.Timeout) -> Supervision:
@@ -201,10 +201,10 @@ class Runner:
         return await open_workspace(folder, task, harness, (*self.hidden, self.store.folder), after)
 
 
-async def _delivered(ending: Ending, box: Sandbox, branch: str) -> Ending:
+async def _delivered(ending: Ending, sandbox: Sandbox, branch: str) -> Ending:
     """Bring the agent's commits back. Work that can't come back as it should is not done."""
-    await box.workspace.unstash(box)
-    delivery = await box.workspace.deliver(box, branch)
+    await sandbox.workspace.unstash(sandbox)
+    delivery = await sandbox.workspace.deliver(sandbox, branch)
     for name in delivery.branches:
         log.info("The agent's commits are on the branch %s.", name)
     if not delivery.problems:

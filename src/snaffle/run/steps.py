@@ -32,16 +32,16 @@ async def work_through(task: Task, session_for: Callable[[Task], Session], sampl
 
 
 async def _prepare(session: Session, step: Step) -> Note:
-    session.box.workspace.apply({path: Entry(content) for path, content in step.files.items()})
-    if step.setup and (result := await session.box.run(step.setup)).status:
+    session.sandbox.workspace.apply({path: Entry(content) for path, content in step.files.items()})
+    if step.setup and (result := await session.sandbox.run(step.setup)).status:
         raise SandboxError(f"The step's `{step.setup}` ended with status {result.status}: {result.stderr[-500:]}")
     return Note("step", "its files are in place")
 
 
 async def _keep(session: Session, number: int, ending: Ending) -> Note:
-    store, task, harness, workspace = session.journal.store, session.task, session.harness, session.box.workspace
+    store, task, harness, workspace = session.journal.store, session.task, session.harness, session.sandbox.workspace
     name = step_of(session.journal.run, number)
     await keep_state(task, workspace, name)
-    store.start(name, job=name, project=harness.root, role="step", task=task.id, model=session.account.model.name)
+    store.start(name, job=name, project=harness.root, role="step", task=task.id, model=session.model.name)
     Run(name, task.id, harness.id, ending.status, changes=await asyncio.to_thread(workspace.changes)).save(store)
     return Note("step", f"step {number} ended as {ending.status}")

@@ -77,7 +77,7 @@ async def inspecting(
         workspace.apply(deliverable)
         workspace.apply({path: Entry(text, "executable") for path, text in task.grade_files.items()})
         backend = backend_for(backend, harness, task.environment, after, scratch)
-        async with Sandbox(backend, workspace, confinement(harness, None, task.environment)) as box:
-            yield box
+        async with Sandbox(backend, workspace, confinement(harness, None, task.environment)) as sandbox:
+            yield sandbox
     finally:
         await close_workspace(task, workspace)

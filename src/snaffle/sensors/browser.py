@@ -34,11 +34,13 @@ class BrowserSensor(Sensor):
 
     async def inspect(self, context: SensorContext, paths: Sequence[str]) -> Judgement:
         settings, seconds = self.settings, self.settings.seconds or SECONDS
-        if lack := lacking(settings, getattr(context.box, "backend", None)):
+        if lack := lacking(settings, getattr(context.sandbox, "backend", None)):
             return judgement(settings, lack)
         plan = settings.model_dump(include=set(Walk.model_fields))
         plan |= {"seconds": seconds, "patience": min(START_SECONDS, seconds / 2)}
-        result = await context.box.run(command(), env=ENV | {"SNAFFLE_WALK": json.dumps(plan)}, seconds=seconds + 10)
+        result = await context.sandbox.run(
+            command(), env=ENV | {"SNAFFLE_WALK": json.dumps(plan)}, seconds=seconds + 10
+        )
         try:
             seen = json.loads(result.stdout)
         except ValueError:

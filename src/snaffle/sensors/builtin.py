@@ -12,7 +12,7 @@ from snaffle.verdict import Verdict
 
 
 async def check(context: SensorContext, command: str) -> Judgement:
-    result = await context.box.run(command, env=ENV)
+    result = await context.sandbox.run(command, env=ENV)
     if result.status == 0 and not result.timed_out:
         return Judgement(Verdict("allow", "The check passes.", "check"))
     said = f"{result.stdout}\n{result.stderr}".strip() or f"It is: {command}"
@@ -20,7 +20,7 @@ async def check(context: SensorContext, command: str) -> Judgement:
 
 
 async def deliverable(context: SensorContext, output: str) -> Judgement:
-    workspace = context.box.workspace
+    workspace = context.sandbox.workspace
     changes = workspace.changes()
     made = {PurePosixPath(each.path).name: each.after for each in changes}
     for name in promised(context.instruction):
@@ -37,7 +37,7 @@ async def deliverable(context: SensorContext, output: str) -> Judgement:
 
 
 async def tests(context: SensorContext) -> Judgement:
-    problem = weakening(context.instruction, context.box.workspace.changes())
+    problem = weakening(context.instruction, context.sandbox.workspace.changes())
     return _failure("tests", problem) if problem else Judgement(Verdict("allow", "No test was weakened."))
 
 

@@ -35,9 +35,9 @@ class Problem:
 
 class CommandSensor(Sensor):
     async def inspect(self, context: SensorContext, paths: Sequence[str]) -> Judgement:
-        work = context.box.workspace.changes()
+        work = context.sandbox.workspace.changes()
         judged = await self._judge(context, paths)
-        return replace(judged, context=self._rewritten(work, context.box.workspace.changes()) if work else "")
+        return replace(judged, context=self._rewritten(work, context.sandbox.workspace.changes()) if work else "")
 
     async def _judge(self, context: SensorContext, paths: Sequence[str]) -> Judgement:
         settings, problems = self.settings, []
@@ -46,7 +46,7 @@ class CommandSensor(Sensor):
         except ValueError as error:
             return judgement(settings, str(error))
         for command in commands:
-            now = await run_command(context.box, command, settings)
+            now = await run_command(context.sandbox, command, settings)
             if cause := breakage(now.result):
                 return judgement(settings, f"`{settings.run}` {cause}.\n{shortened(_said(now))}".strip())
             sort_out = self._failure if now.result.status else self._success
@@ -62,7 +62,7 @@ class CommandSensor(Sensor):
         return judgement(settings, f"{OLD}\n{old}", faults=0, action="degrade")
 
     async def _failure(self, context: SensorContext, command: str, now: CommandRun, paths: Sequence[str]) -> Problem:
-        settings, files = self.settings, {*context.box.workspace.files, *paths}
+        settings, files = self.settings, {*context.sandbox.workspace.files, *paths}
         count = sum(map(len, old_failures.failures_of(now, command, files)))
         heading, said = f"`{settings.run}` fails with status {now.result.status}.", _said(now)
         whole = said if said and len(heading) > LONGEST_HEADING else f"{heading}\n{said}".strip()

@@ -122,7 +122,7 @@ class Inspector:
         context = self._context
 
         async def look() -> str:
-            return (await context.box.run("git rev-parse -q --verify HEAD")).stdout.strip()
+            return (await context.sandbox.run("git rev-parse -q --verify HEAD")).stdout.strip()
 
         if context.start_head is None:
             return False
@@ -136,7 +136,7 @@ class Inspector:
 
     async def _changed(self) -> dict[str, str]:
         async def look() -> Note:
-            changes = self._context.box.workspace.changes()
+            changes = self._context.sandbox.workspace.changes()
             states = {c.path: sha256(c.after.content).hexdigest()[:12] if c.after else DELETED for c in changes}
             return Note("changed", json.dumps(states))
 

@@ -30,7 +30,7 @@ class RubricSensor(Sensor):
     needs_model = True
 
     async def inspect(self, context: SensorContext, paths: Sequence[str]) -> Judgement:
-        if not (account := context.account):
+        if not (model := context.model):
             return self._for_a_person("There is no model to judge with.")
 
         async def read() -> Note:
@@ -38,10 +38,10 @@ class RubricSensor(Sensor):
             return Note("to judge", json.dumps({"task": context.instruction, "files": files}, ensure_ascii=False))
 
         work = (await context.journal.step(Note, read)).text
-        if len(work) > account.context * CHARACTERS_A_TOKEN:
+        if len(work) > model.context * CHARACTERS_A_TOKEN:
             return self._for_a_person("The files are too large for the judge to read whole. Narrow the sensor's files.")
         messages = [Prompt(ROLE + self.settings.rubric, "system"), Prompt(work)]
-        said = await ask_json(account, RubricAnswer, messages)
+        said = await ask_json(model, RubricAnswer, messages)
         if not (answer := said.value):
             return self._for_a_person(f"The judge gave no readable verdict: {said.reply.text[:200]}")
         if answer.confidence < self.settings.confidence:
@@ -56,7 +56,7 @@ class RubricSensor(Sensor):
 
 async def _content(context: SensorContext, path: str) -> str:
     try:
-        return (await context.box.read(path)).decode()
+        return (await context.sandbox.read(path)).decode()
     except OSError:
         return "(deleted)"
     except UnicodeDecodeError:

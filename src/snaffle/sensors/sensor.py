@@ -43,10 +43,10 @@ class Executor(Protocol):
 
 @dataclass(frozen=True)
 class SensorContext:
-    box: Executor
+    sandbox: Executor
     journal: Journal
     instruction: str = ""
-    account: MeteredModel | None = None
+    model: MeteredModel | None = None
     before: Before | None = None
     """Runs a sensor's command on the project as it was before the work. It gives None if that can't be had."""
     start_head: str | None = None

@@ -23,7 +23,7 @@ BROKEN = {126: "could not be run", 127: "was not found. Install it, or correct t
 PYTEST = """--continue-on-collection-errors --maxfail=0 --junitxml='$SNAFFLE_REPORT'"""
 
 
-async def run_command(box: Executor, command: str, settings: SensorSettings) -> CommandRun:
+async def run_command(sandbox: Executor, command: str, settings: SensorSettings) -> CommandRun:
     """Run a sensor's command. If it fails, bring back the JUnit report that pytest wrote, or that the sensor names."""
     if settings.report:
         file = shlex.quote(settings.report)
@@ -33,11 +33,11 @@ async def run_command(box: Executor, command: str, settings: SensorSettings) -> 
         tidy = """trap '[ $? != 0 ] || rm -f "$SNAFFLE_REPORT"' EXIT"""
         before = f'{name}; export PYTEST_ADDOPTS="${{PYTEST_ADDOPTS:-}} {PYTEST}"; {tidy}'
         fetch = f'{name}; gzip -c < "$SNAFFLE_REPORT" | base64; rm -f "$SNAFFLE_REPORT"'
-    result = await box.run(f"{before}; {command}", env=ENV, seconds=settings.seconds)
+    result = await sandbox.run(f"{before}; {command}", env=ENV, seconds=settings.seconds)
     if not result.status:
         return CommandRun(result)
     try:
-        return CommandRun(result, gzip.decompress(base64.b64decode((await box.run(fetch)).stdout)))
+        return CommandRun(result, gzip.decompress(base64.b64decode((await sandbox.run(fetch)).stdout)))
     except (OSError, EOFError, ValueError):  # It was cut at the limit of output.
         return CommandRun(result)
 

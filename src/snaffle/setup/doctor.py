@@ -164,24 +164,24 @@ async def _inside(backend: Backend, harness: Harness) -> AsyncIterator[Check]:
     state.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(prefix="doctor-", dir=state) as folder:
         workspace = Workspace.create(Path(folder, "work"), project=harness.root, copy_project=True, hidden=(state,))
-        async with Sandbox(backend, workspace, confinement(harness, policy)) as box:
-            result = await box.run("echo $((6 * 7)) > /tmp/doctor && cat /tmp/doctor")
+        async with Sandbox(backend, workspace, confinement(harness, policy)) as sandbox:
+            result = await sandbox.run("echo $((6 * 7)) > /tmp/doctor && cat /tmp/doctor")
             if result.stdout.strip() != "42":
                 raise SnaffleError(f"Its status was {result.status}. {result.stderr.strip()}")
             yield Check("sandbox", "ok", f"{backend.name} is in use, and ran a command in a view of the project.")
             for weakness in backend.weaknesses:
                 yield Check("sandbox", "warn", weakness)
             for sensor in harness.sensors:
-                yield await _sensor(box, sensor)
+                yield await _sensor(sandbox, sensor)
 
 
-async def _sensor(box: Sandbox, sensor: SensorSettings) -> Check:
+async def _sensor(sandbox: Sandbox, sensor: SensorSettings) -> Check:
     name, tests = f"sensor {sensor.name}", dict(_programs("\n".join(sensor.commands)))
-    if lack := browser.lacking(sensor, box.backend):
+    if lack := browser.lacking(sensor, sandbox.backend):
         return Check(name, "fail", lack)
     if sensor.rubric:
         return Check(name, "ok", "A model judges it, so it needs no program.")
-    if missing := [program for program, test in tests.items() if (await box.run(test)).status]:
+    if missing := [program for program, test in tests.items() if (await sandbox.run(test)).status]:
         fix = "Install it in the project or on your PATH, or add its folder to scope.read."
         return Check(name, "fail", f"The sandbox has no {', '.join(missing)}. {fix}")
     return Check(name, "ok", f"The sandbox has {', '.join(tests)}." if tests else "It names no program to look for.")

@@ -24,9 +24,9 @@ EXTRA = f"OTLP export needs an extra. {install_hint('telemetry')}"
 def export(store: Store, run: str, settings: TelemetrySettings) -> None:
     """Hand over what the run has gained since the last time, if it has ended. Nothing here can fail a run."""
     try:
-        if box := receiver(store):
-            enqueue(box, run, settings)
-            box.summon()
+        if outbox := receiver(store):
+            enqueue(outbox, run, settings)
+            outbox.summon()
     except (InputError, StoreError) as error:
         _warn(str(error))
 
@@ -63,10 +63,10 @@ def trace_id(run: str) -> int:
     return int.from_bytes(sha256(run.encode(errors="replace")).digest()[:16])
 
 
-def enqueue(box: Outbox, run: str, settings: TelemetrySettings, *, again: bool = False) -> None:
+def enqueue(outbox: Outbox, run: str, settings: TelemetrySettings, *, again: bool = False) -> None:
     content = settings.content or _variable(CONTENT).lower() in ("true", "span_only", "span_and_event")
     drawn = trace_id(run) % 2**64 < _share(settings) * 2**64
-    with box.store.transaction(lock=run) as connection:
+    with outbox.store.transaction(lock=run) as connection:
         row = connection.execute(select(runs.c.status, runs.c.ended, runs.c.exported).where(runs.c.id == run)).first()
         if not row or not row.ended:
             return
@@ -79,7 +79,7 @@ def enqueue(box: Outbox, run: str, settings: TelemetrySettings, *, again: bool =
         for signal in endpoints():
             # Rates would be wrong without the runs that went well, or with a run counted twice.
             if not (again and row.exported) if signal == "metrics" else kept:
-                box.add(connection, part | {"signal": signal, "content": content, "kept": kept})
+                outbox.add(connection, part | {"signal": signal, "content": content, "kept": kept})
         connection.execute(update(runs).where(runs.c.id == run).values(exported=count + 1))
 
 

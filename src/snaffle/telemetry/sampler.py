@@ -28,8 +28,8 @@ GPU_QUERY = ("--query-gpu=memory.used,memory.total", "--format=csv,noheader,noun
 
 
 class Sampler:
-    def __init__(self, store: Store, run: str, box: Sandbox) -> None:
-        self._store, self._run, self._box = store, run, box
+    def __init__(self, store: Store, run: str, outbox: Sandbox) -> None:
+        self._store, self._run, self._outbox = store, run, outbox
         self._written = 0
         self._gpu: tuple[int, int] | tuple[None, None] = (None, None)
 
@@ -52,7 +52,7 @@ class Sampler:
             taken += 1
 
     def _sample(self) -> None:
-        load, now, ticks = self._box.gauge.take(), time.time(), _ticks()
+        load, now, ticks = self._outbox.gauge.take(), time.time(), _ticks()
         seconds = max(now - self._time, SHORTEST_SPAN)
         busy, total = (new - old for new, old in zip(ticks, self._ticks, strict=True))
         self._time, self._ticks = now, ticks
@@ -62,7 +62,7 @@ class Sampler:
                 now,
                 round(load.cpu_seconds / seconds, 2),
                 load.peak_memory,
-                self._box.confinement.memory_mb * 2**20,
+                self._outbox.confinement.memory_mb * 2**20,
                 self._written,
                 shutil.disk_usage(self._store.folder).free,
                 round(min(max(busy / total, 0), 1), 2) if total > 0 else 0,

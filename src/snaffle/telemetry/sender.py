@@ -32,9 +32,9 @@ POLL_SECONDS = 0.25
 Send = Callable[[Mapping[str, Any]], None]
 
 
-def deliver(box: Outbox, send: Send) -> bool:
+def deliver(outbox: Outbox, send: Send) -> bool:
     """Go once through what waits, up to the first failure. Says whether there was none."""
-    for message in box.due():
+    for message in outbox.due():
         try:
             if (body := json.loads(message.body))["version"] != VERSION:
                 raise RefusedMessageError("a newer snaffle wrote the message")
@@ -42,72 +42,72 @@ def deliver(box: Outbox, send: Send) -> bool:
         except NotYetError:
             continue
         except RefusedMessageError as error:
-            box.failed(message.id, str(error), refused=True)
+            outbox.failed(message.id, str(error), refused=True)
         except Exception as error:
             cause = str(error) if isinstance(error, SnaffleError) else type(error).__name__
-            box.failed(message.id, cause, refused=False)
+            outbox.failed(message.id, cause, refused=False)
             return False
         else:
-            box.delivered(message.id)
+            outbox.delivered(message.id)
     return True
 
 
 def flush(store: Store, runs: Sequence[str], settings: TelemetrySettings) -> Backlog:
     """Export in this process, with these runs too."""
-    if not (box := exporting.receiver(store)):
+    if not (outbox := exporting.receiver(store)):
         raise InputError("No receiver is named. Set OTEL_EXPORTER_OTLP_ENDPOINT, as to http://localhost:4318.")
     for run in runs:
-        exporting.enqueue(box, run, settings.model_copy(update={"sample": 1}), again=True)
-    return deliver_now(box)
+        exporting.enqueue(outbox, run, settings.model_copy(update={"sample": 1}), again=True)
+    return deliver_now(outbox)
 
 
-def deliver_now(box: Outbox) -> Backlog:
+def deliver_now(outbox: Outbox) -> Backlog:
     """Send in this process. A courier that is at work is sent away first."""
-    while (lock := box.claim()) is None:
-        box.recall.touch()
+    while (lock := outbox.claim()) is None:
+        outbox.recall.touch()
         time.sleep(POLL_SECONDS)
     try:
-        box.recall.unlink(missing_ok=True)
-        deliver(box, _sender(box))
+        outbox.recall.unlink(missing_ok=True)
+        deliver(outbox, _sender(outbox))
     finally:
         os.close(lock)
-    return box.backlog()
+    return outbox.backlog()
 
 
-def work(box: Outbox, lock: int | None) -> None:
+def work(outbox: Outbox, lock: int | None) -> None:
     while lock is not None:
-        if not _persist(box):
+        if not _persist(outbox):
             return
         os.close(lock)
         # A message that came just now found the lock held, and started no courier.
-        lock = box.claim() if box.due(1) else None
+        lock = outbox.claim() if outbox.due(1) else None
 
 
-def _persist(box: Outbox) -> bool:
+def _persist(outbox: Outbox) -> bool:
     """Deliver until nothing waits, and say so; or give up."""
-    send, backoff, give_up = _sender(box), 1, time.monotonic() + PATIENCE_SECONDS
+    send, backoff, give_up = _sender(outbox), 1, time.monotonic() + PATIENCE_SECONDS
     while True:
-        if not deliver(box, send):
+        if not deliver(outbox, send):
             wait, backoff = float(backoff), min(2 * backoff, LONGEST_WAIT)
-        elif box.due(1):
+        elif outbox.due(1):
             wait, backoff, give_up = 2 * POLL_SECONDS, 1, time.monotonic() + PATIENCE_SECONDS
         else:
             return True
         for _ in range(int(wait / POLL_SECONDS)):
-            if box.recall.exists() or not box.lock.exists() or time.monotonic() > give_up:
-                box.recall.unlink(missing_ok=True)
+            if outbox.recall.exists() or not outbox.lock.exists() or time.monotonic() > give_up:
+                outbox.recall.unlink(missing_ok=True)
                 return False
             time.sleep(POLL_SECONDS)
 
 
-def _sender(box: Outbox) -> Send:
-    if box.destination.kind == "otlp":
+def _sender(outbox: Outbox) -> Send:
+    if outbox.destination.kind == "otlp":
         from snaffle.telemetry.otlp import Exporter
 
-        return Exporter(box.store).send
-    if box.destination.kind == "server":
-        return Uploader(box).send
-    return lambda body: post(box.destination.address, body["payload"])
+        return Exporter(outbox.store).send
+    if outbox.destination.kind == "server":
+        return Uploader(outbox).send
+    return lambda body: post(outbox.destination.address, body["payload"])
 
 
 if __name__ == "__main__":

@@ -52,12 +52,12 @@ def erase(store: Store, run: str) -> None:
     _hand_over(store, {"run": run, "erase": True})
 
 
-def enqueue(box: Outbox, *messages: Mapping[str, Any]) -> None:
+def enqueue(outbox: Outbox, *messages: Mapping[str, Any]) -> None:
     """Add messages, and with them the runs that snaffle 0.1 marked as unsent with a file each."""
-    marks = list((box.store.folder / "owed" / box.destination.key.removeprefix("server-")).glob("*.*"))
-    with box.store.transaction() as connection:
+    marks = list((outbox.store.folder / "owed" / outbox.destination.key.removeprefix("server-")).glob("*.*"))
+    with outbox.store.transaction() as connection:
         for message in (*({"run": mark.stem} for mark in marks), *messages):
-            box.add(connection, message)
+            outbox.add(connection, message)
     for mark in marks:
         mark.unlink(missing_ok=True)
 
@@ -66,8 +66,8 @@ def _hand_over(store: Store, message: Mapping[str, Any]) -> None:
     if not (target := destination()):
         return
     try:
-        enqueue(box := Outbox(store, target), message)
-        box.summon()
+        enqueue(outbox := Outbox(store, target), message)
+        outbox.summon()
         _wait_at_exit(store.folder, target)
     except (StoreError, OSError) as error:
         log.warning("Run %s will not be reported: %s", message["run"], error)
@@ -80,8 +80,8 @@ def _wait_at_exit(folder: Path, target: Destination) -> None:
     def wait() -> None:
         deadline = time.monotonic() + EXIT_SECONDS
         try:
-            box = Outbox(Store(folder), target)
-            while (backlog := box.backlog()).waiting and not backlog.error and time.monotonic() < deadline:
+            outbox = Outbox(Store(folder), target)
+            while (backlog := outbox.backlog()).waiting and not backlog.error and time.monotonic() < deadline:
                 time.sleep(0.1)
         except SnaffleError:
             return
@@ -94,9 +94,9 @@ def _wait_at_exit(folder: Path, target: Destination) -> None:
 class Uploader:
     """Sends what the server lacks of a run."""
 
-    def __init__(self, box: Outbox) -> None:
-        self._store = box.store
-        self._address, self._token = box.destination.address.split()
+    def __init__(self, outbox: Outbox) -> None:
+        self._store = outbox.store
+        self._address, self._token = outbox.destination.address.split()
         self._held: dict[str, int] = {}
 
     def send(self, message: Mapping[str, Any]) -> None:

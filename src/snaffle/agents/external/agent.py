@@ -35,7 +35,7 @@ class VendorAgent:
         self._nested = NestedInstructions(session.harness)
         self._brief: Brief | None = None
         self._task = ""
-        self._endpoint = endpoint_of(session.account.model)
+        self._endpoint = endpoint_of(session.model.inner)
         paths = self._endpoint.paths if self._endpoint else ()
         shared = [each for path in paths for each in program.dialects if each.path == path]
         self._relayed, self._dialect = bool(shared), [*shared, *program.dialects][0]
@@ -57,7 +57,7 @@ class VendorAgent:
             raise
 
     def _require_fit_model(self) -> None:
-        model = self._session.account.model
+        model = self._session.model.inner
         if self._session.harness.settings.small_model or (not self._endpoint and not model.profile.tool_calls):
             raise InputError(
                 f"{model.name} is too small for tool calls, so it can't drive {self._title}. "
@@ -72,7 +72,7 @@ class VendorAgent:
         instructions = system_prompt(harness, (), "", f"{examples}\n\n{closing}")
         session.journal.note(Prompt(instructions, "system"))
         files = _files(harness, self._program.vendor.name)
-        return Brief(instructions, files, session.box.workspace.files, harness.settings.sandbox.seconds), prompt
+        return Brief(instructions, files, session.sandbox.workspace.files, harness.settings.sandbox.seconds), prompt
 
     async def _turn(self, start: str, brief: Brief, prompt: str, again: bool) -> Outcome | None:
         """Run the program once. None if it gave up on a full context, after some work."""
@@ -93,12 +93,12 @@ class VendorAgent:
         return self._outcome(result, replies[-1] if replies else None)
 
     def _link(self, url: str, key: str) -> Link:
-        account, settings = self._session.account, self._session.harness.settings
+        model, settings = self._session.model, self._session.harness.settings
         if not (self._endpoint and self._relayed):
             # For a model that it knows, an agent would use features of that model's API which no translation carries.
-            return Link(url, self._dialect, account.model.name, key, context=account.context)
+            return Link(url, self._dialect, model.name, key, context=model.context)
         known = self._program.knows_models and self._endpoint.is_vendors_model and not settings.budget.context
-        limits = (None if known else account.context, settings.reasoning_effort, settings.max_reply_tokens)
+        limits = (None if known else model.context, settings.reasoning_effort, settings.max_reply_tokens)
         return Link(url, self._dialect, self._endpoint.model, key, self._endpoint.subscription, *limits)
 
     def _outcome(self, result: Result, last: Reply | None) -> Outcome:

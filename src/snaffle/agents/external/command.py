@@ -35,7 +35,7 @@ class CommandAgent:
         self._instruction = self._instruction or prompt
         journal.note(Prompt(stdin))
         # A program reads its prompts through snaffle, whose source may lie outside its environment.
-        session.box.reconfine(read=[Path(str(resources.files("snaffle")))], withhold=provider_keys(session))
+        session.sandbox.reconfine(read=[Path(str(resources.files("snaffle")))], withhold=provider_keys(session))
         launch = await Launch.prepare(session, self._sample, f"`{self._command}`")
         setup, patience = (
             Invocation(env=self._environment(launch.url, launch.key)),
@@ -54,7 +54,7 @@ class CommandAgent:
             **dict.fromkeys(("OPENAI_BASE_URL", "OPENAI_API_BASE"), f"{url}/v1"),
             **dict.fromkeys(("ANTHROPIC_BASE_URL", "ANTHROPIC_API_URL", "GOOGLE_GEMINI_BASE_URL"), url),
             **dict.fromkeys(("OPENAI_API_KEY", "ANTHROPIC_API_KEY", "GOOGLE_API_KEY"), key),
-            "SNAFFLE_MODEL": self._session.account.model.name,
+            "SNAFFLE_MODEL": self._session.model.name,
             "OPENAI_AGENTS_DISABLE_TRACING": "1",  # It would try to send its traces to OpenAI.
             "PYTHONDONTWRITEBYTECODE": "1",  # Or __pycache__ would be among the run's changes.
         }

@@ -36,7 +36,7 @@ class HookBridge:
 
     async def hook(self, message: bytes, recorded: Callable[[str], Awaitable[None]]) -> str:
         try:
-            fields = json.loads(self._session.box.outward(message.decode()))
+            fields = json.loads(self._session.sandbox.outward(message.decode()))
             event = protocol.read_event(self._program.vendor.name, fields)
         except (ProtocolError, ValueError, RecursionError) as error:
             reason = f"The hook's input {error if isinstance(error, ProtocolError) else 'is not JSON'}."
@@ -100,7 +100,7 @@ class HookBridge:
 
     async def _after(self, event: HookEvent) -> Fields | None:
         session = self._session
-        remarks = [*self._contexts.pop(event.id, ()), undone := (await session.box.tidy()).strip()]
+        remarks = [*self._contexts.pop(event.id, ()), undone := (await session.sandbox.tidy()).strip()]
         error = "\n".join(filter(None, (event.error, undone)))
         for call in self._running.pop(event.id, None) or self._calls(event):
             result = ToolResult(call, event.text, error, event.failed)
@@ -114,7 +114,7 @@ class HookBridge:
 
     def _calls(self, event: HookEvent) -> list[Call]:
         """As if made from the project's top folder, which is where the guard takes every call to start."""
-        project = str(self._session.box.workspace.path)
+        project = str(self._session.sandbox.workspace.path)
         folder = os.path.normpath(os.path.join(project, event.cwd))  # noqa: PTH118
 
         def placed(tool: str, given: Fields) -> Fields:

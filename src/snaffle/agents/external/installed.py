@@ -21,14 +21,14 @@ async def ready(session: Session, vendor: Vendor) -> str:
     if not (found := shutil.which(vendor.name)):
         raise InputError(f"{vendor.title} is not installed: there is no `{vendor.name}` on the PATH. Run: {install}")
     path = Path(found).resolve()
-    session.box.reconfine(read=_parts(path, vendor.name), withhold=provider_keys(session))
+    session.sandbox.reconfine(read=_parts(path, vendor.name), withhold=provider_keys(session))
     # A version manager's shim goes by the name that it is called.
     start = f"exec -a {vendor.name} {shlex.quote(str(path))}"
     # Asking can take seconds, so a file that has passed is not asked again.
     stamp = repr((path, path.stat().st_ctime_ns, vendor.oldest))
     passed = session.journal.store.folder / "agents" / sha256(stamp.encode()).hexdigest()[:16]
     if not passed.exists():
-        said = await session.box.run(f"{start} --version")
+        said = await session.sandbox.run(f"{start} --version")
         if said.status or not (version := VERSION.search(said.stdout)):
             cause = "it timed out" if said.timed_out else session.clip((said.stderr or said.stdout).strip())
             raise InputError(

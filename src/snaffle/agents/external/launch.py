@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
 def provider_keys(session: Session) -> Collection[str]:
     """The variables that would let a program reach a model past the gateway."""
-    providers = (session.account.model.name, "anthropic", "openai", "google")
+    providers = (session.model.name, "anthropic", "openai", "google")
     return {name for each in providers for name in provider_variables(each) if names_a_secret(name)}
 
 
@@ -39,7 +39,7 @@ class Launch:
 
     @classmethod
     async def prepare(cls, session: Session, sample: int, title: str) -> "Launch":
-        return cls(session, sample, title, await session.box.listen(), secrets.token_hex(16))
+        return cls(session, sample, title, await session.sandbox.listen(), secrets.token_hex(16))
 
     @property
     def url(self) -> str:
@@ -50,14 +50,14 @@ class Launch:
     ) -> tuple[Result, Sequence[Reply]]:
         """How a shell line ended, and the replies that it got. It is killed after `patience` seconds of silence."""
         session, settings = self.session, self.session.harness.settings
-        running = asyncio.create_task(session.box.launch(line, stdin=stdin, env=setup.env, home=setup.home))
+        running = asyncio.create_task(session.sandbox.launch(line, stdin=stdin, env=setup.env, home=setup.home))
         try:
             # The server is slow to import, and the program to start. Its first call waits at the socket.
             await asyncio.to_thread(import_module, "snaffle.models.gateway.server")
             from snaffle.models.gateway.server import CallOptions, Gateway
 
             options = CallOptions(self.sample, settings.reasoning_effort, settings.max_reply_tokens, own_program)
-            gateway = Gateway(session.account, self.key, options)
+            gateway = Gateway(session.model, self.key, options)
             async with gateway.serving(self.socket, listener):
                 await gateway.attend(running, patience)
         except TimeoutError:

@@ -15,7 +15,7 @@ def catch_up(session: Session) -> Note | None:
     for event in journal.store.trace(journal.run):
         journal.note(event)
         if isinstance(event, Reply):
-            session.account.meter.spent += event.usage
+            session.model.meter.spent += event.usage
         if isinstance(event, Note) and event.name == ENDED:
             return event
     return None
@@ -33,6 +33,6 @@ def prompt(session: Session) -> str:
             f"{stops[-1].text}"
         )
     if journal.events:
-        session.box.workspace.reset()
+        session.sandbox.workspace.reset()
         journal.note(RESTARTED)
     return task

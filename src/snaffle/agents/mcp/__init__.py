@@ -28,7 +28,7 @@ LONGEST_DESCRIPTION = 4000
 class Servers:
     def __init__(self, session: Session) -> None:
         self._session = session
-        able = session.account.profile.tool_calls and session.harness.settings.tools.action == "calls"
+        able = session.model.profile.tool_calls and session.harness.settings.tools.action == "calls"
         self._servers = {each.name: each for each in session.harness.mcp_servers if able and _is_for_us(each)}
         self._connections: dict[str, Connection] = {}
         self._tools: dict[str, tuple[str, ToolSpec]] | None = None
@@ -78,7 +78,7 @@ class Servers:
         except ImportError as error:
             raise ServerError("This needs mcp 2. Run: pip install -U mcp") from error
         if server not in self._connections:
-            self._connections[server] = Connection(self._servers[server], self._session.box)
+            self._connections[server] = Connection(self._servers[server], self._session.sandbox)
         return self._connections[server]
 
 

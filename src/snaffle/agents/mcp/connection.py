@@ -26,9 +26,9 @@ GRACE_SECONDS = 10
 
 
 class Connection:
-    def __init__(self, server: McpServer, box: Sandbox) -> None:
-        self._server, self._box = server, box
-        self._piped = Piped(server, box)
+    def __init__(self, server: McpServer, sandbox: Sandbox) -> None:
+        self._server, self._sandbox = server, sandbox
+        self._piped = Piped(server, sandbox)
         self._holder: asyncio.Task[None] | None = None
 
     async def tools(self) -> list[ToolSpec]:
@@ -47,7 +47,7 @@ class Connection:
         async with self._client() as client:
             result = await client.call_tool(tool, arguments)
         text = "\n".join(map(_text, result.content)) or json.dumps(result.structured_content or "").strip('"')
-        return text[: self._box.confinement.output_kb * 1024], result.is_error
+        return text[: self._sandbox.confinement.output_kb * 1024], result.is_error
 
     async def close(self) -> None:
         holder, self._holder = self._holder, None
@@ -73,8 +73,8 @@ class Connection:
 
     async def _hold(self) -> None:
         """In a task of its own, because a transport that fails cancels the task that opened it."""
-        transport = self._piped.open() if self._server.command else _remote(self._server, self._box)
-        seconds = self._box.confinement.seconds + (GRACE_SECONDS if self._server.command else 0)
+        transport = self._piped.open() if self._server.command else _remote(self._server, self._sandbox)
+        seconds = self._sandbox.confinement.seconds + (GRACE_SECONDS if self._server.command else 0)
         try:
             async with Client(transport, mode="legacy", read_timeout_seconds=seconds) as client:
                 self._ready.set_result(client)
@@ -85,9 +85,9 @@ class Connection:
 
 
 @asynccontextmanager
-async def _remote(server: McpServer, box: Sandbox) -> AsyncIterator[Streams]:
+async def _remote(server: McpServer, sandbox: Sandbox) -> AsyncIterator[Streams]:
     """Through a proxy like the sandbox's, so that no redirect and no name leads outside `scope.network`."""
-    url, proxy = httpx2.URL(_expanded(server.url)), Proxy(box.confinement.network)
+    url, proxy = httpx2.URL(_expanded(server.url)), Proxy(sandbox.confinement.network)
     if not any(host.names(url.host, url.port or (443 if url.scheme == "https" else 80)) for host in proxy.hosts):
         raise ServerError(f"{url.host} is not in scope.network. Add it there, in snaffle.toml.")
     headers = {name: _expanded(value) for name, value in server.headers.items()}

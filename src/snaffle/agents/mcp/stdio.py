@@ -37,16 +37,16 @@ STOP = 'kill -KILL -- "-$(cat "$PIPES/pid")"; rm -r "$PIPES"'
 
 
 class Piped:
-    def __init__(self, server: McpServer, box: Sandbox) -> None:
-        self._server, self._box = server, box
+    def __init__(self, server: McpServer, sandbox: Sandbox) -> None:
+        self._server, self._sandbox = server, sandbox
         self.failure = ""
 
     @asynccontextmanager
     async def open(self) -> AsyncIterator[Streams]:
-        server, box = self._server, self._box
+        server, sandbox = self._server, self._sandbox
         words = [*(f"{name}={value}" for name, value in server.env.items()), *server.command]
         start = START.format(command=" ".join(map(_shell_word, words)))
-        started = await box.run(start, env={"CLAUDE_PROJECT_DIR": str(box.workspace.path)})
+        started = await sandbox.run(start, env={"CLAUDE_PROJECT_DIR": str(sandbox.workspace.path)})
         if started.status:
             raise ServerError(started.stderr.strip())
         self._env, self.failure = {"PIPES": started.stdout.strip()}, ""
@@ -59,7 +59,7 @@ class Piped:
         finally:
             carrier.cancel()
             with suppress(SandboxError):
-                await box.run(STOP, env=self._env)
+                await sandbox.run(STOP, env=self._env)
 
     async def _carry(
         self, from_client: ObjectReceiveStream[SessionMessage], to_client: ObjectSendStream[SessionMessage | Exception]
@@ -92,7 +92,7 @@ class Piped:
         raise ServerError(f"it printed {MOST_LINES} lines and no answer.")
 
     async def _exchange(self, script: str, line: str) -> str:
-        result = await self._box.run(script, stdin=line, env=self._env)
+        result = await self._sandbox.run(script, stdin=line, env=self._env)
         if result.timed_out:
             raise ServerError("it gave no answer within sandbox.seconds.")
         if result.truncated:

@@ -11,7 +11,7 @@ from snaffle.improve.editors.evidence import MOMENT, Evidence
 from snaffle.improve.edits.edit import Edit
 from snaffle.improve.edits.leaks import leak
 from snaffle.improve.edits.validation import editable, faults
-from snaffle.improve.panel import VALIDATOR, Files, Panel
+from snaffle.improve.roles import VALIDATOR, Files, Roles
 from snaffle.jobs.roles import NoAnswerError
 from snaffle.secrets import redact
 from snaffle.text import shortened
@@ -24,28 +24,28 @@ NOTES_CHARACTERS = 8000
 
 @dataclass(frozen=True)
 class ModelEditor:
-    panel: Panel
+    roles: Roles
     role: str
     sample: int = 0
 
     async def propose(self, evidence: Evidence) -> Sequence[Edit]:
         """Edits to be probed together, on top of the current harness. None is a valid answer."""
-        base = self.panel.base.harness
+        base = self.roles.base.harness
         own = {path: content for path, content in evidence.current.harness.sources.items() if editable(path, base)}
-        files = evidence.as_files(self.panel.runs.seconds) | {FOLDER + path: content for path, content in own.items()}
+        files = evidence.as_files(self.roles.runs.seconds) | {FOLDER + path: content for path, content in own.items()}
         mounts = {}
         if len(evidence.tasks) > 1:  # A group has few editors, and much rides on each.
             files |= {"validate.sh": VALIDATE} | {f".validator/before/{path}": text for path, text in own.items()}
             mounts[VALIDATOR] = str(resources.files("snaffle"))
-        read, project = partial(self._read, evidence, own), self.panel.project_of(evidence.tasks)
+        read, project = partial(self._read, evidence, own), self.roles.project_of(evidence.tasks)
         subject = evidence.subject
-        edits = await self.panel.consult(
+        edits = await self.roles.consult(
             self.role, subject, files, read, sample=self.sample, project=project, mounts=mounts
         )
         return edits or ()
 
     def _read(self, evidence: Evidence, before: Files, files: Files) -> Sequence[Edit]:
-        base, current = self.panel.base, evidence.current.harness
+        base, current = self.roles.base, evidence.current.harness
         after = {path.removeprefix(FOLDER): content for path, content in files.items() if path.startswith(FOLDER)}
         changes = {path: after.get(path) for path in {*before, *after} if before.get(path) != after.get(path)}
         notes = shortened(redact(files.get("notes.md", b"").decode(errors="replace")).strip(), NOTES_CHARACTERS)

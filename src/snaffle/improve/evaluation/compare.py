@@ -15,9 +15,9 @@ from snaffle.improve.edits.edit import Candidate
 from snaffle.improve.evaluation.gate import Gate
 from snaffle.improve.evaluation.holdout_usage import use_number
 from snaffle.improve.options import Options
-from snaffle.improve.panel import Panel
 from snaffle.improve.plan import Planner
 from snaffle.improve.report import Result, Sealed
+from snaffle.improve.roles import Roles
 from snaffle.improve.trial import Trials
 from snaffle.jobs.job import digest, open_job, program_digest
 from snaffle.jobs.run_cache import RunCache, Scorer
@@ -92,7 +92,7 @@ async def compare_sides(
         runs = RunCache(job, job.enlist(replace(runner, model=base.model), folder), scorer)
         start = Candidate(base.harness)
         gate = Gate(
-            Trials(runs, start), Trials(runs.using(other.model), start), Panel(runs.using(judge), start), options
+            Trials(runs, start), Trials(runs.using(other.model), start), Roles(runs.using(judge), start), options
         )
         try:
             outcome = await gate.measure(tasks, Candidate(other.harness, label="candidate"))

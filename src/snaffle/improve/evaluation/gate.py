@@ -14,8 +14,8 @@ from snaffle.improve.evaluation import statistics
 from snaffle.improve.evaluation.holdout_usage import record_use, use_number
 from snaffle.improve.evaluation.statistics import fewest_tasks, gain_interval, level_for, score_interval, tally
 from snaffle.improve.options import Options
-from snaffle.improve.panel import Panel
 from snaffle.improve.report import Entrant, Result, Sealed
+from snaffle.improve.roles import Roles
 from snaffle.improve.selection import preferred
 from snaffle.improve.trial import Trial, Trials
 from snaffle.jobs.workers import together
@@ -72,7 +72,7 @@ class Gate:
     """Makes the runs of the side to beat."""
     other: Trials
     """Makes those of the frozen harness, which in a comparison may have another model."""
-    panel: Panel
+    roles: Roles
     """Judges where a task has no grade."""
     options: Options
 
@@ -181,7 +181,7 @@ class Gate:
     async def _scores(self, *pair: Trial) -> list[float]:
         """Without a grade, one of two that pass still loses if the judge prefers the other in both orders."""
         scores = [score_of(trial) for trial in pair]
-        if not pair[0].grade and all(scores) and (winner := await preferred(self.panel, pair)):
+        if not pair[0].grade and all(scores) and (winner := await preferred(self.roles, pair)):
             return [float(trial is winner) for trial in pair]
         return scores
 

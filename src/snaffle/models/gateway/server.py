@@ -52,17 +52,17 @@ class CallOptions:
 
 
 class Gateway:
-    """Whatever the account or the listener raises ends the service, and comes out of `attend`."""
+    """The server. An error from the model or the listener ends it, and comes out of `attend`."""
 
-    def __init__(self, account: MeteredModel, key: str, options: CallOptions) -> None:
+    def __init__(self, metered: MeteredModel, key: str, options: CallOptions) -> None:
         self._key = key
         self.replies: list[Reply] = []
-        self._account, self._options = account, options
+        self._metered, self._options = metered, options
         self._exchanges: set[Exchange] = set()
         self._handlers: set[asyncio.Task[object]] = set()
         self._heard = time.monotonic()
         self._failure: asyncio.Future[Exception] = asyncio.get_running_loop().create_future()
-        model = account.model
+        model = metered.inner
         self._upstreams: dict[str, Upstream] = dict.fromkeys(DIALECTS, Translation(model, options.adjust))
         if isinstance(model, RemoteModel) and model.endpoint:
             self._upstreams |= dict.fromkeys(model.endpoint.paths, Relay(model, model.endpoint, options.max_tokens))
@@ -141,7 +141,7 @@ class Gateway:
 
     async def _models(self, request: web.Request) -> web.StreamResponse:
         """Clients ask for the list to check their connection."""
-        model = {"id": self._account.model.name.partition(":")[2], "object": "model", "created": 1, "owned_by": ""}
+        model = {"id": self._metered.name.partition(":")[2], "object": "model", "created": 1, "owned_by": ""}
         return web.json_response({"object": "list", "data": [model], "has_more": False})
 
     async def _unknown(self, request: web.Request) -> web.StreamResponse:
@@ -165,7 +165,7 @@ class Gateway:
         await listener.before_call(conversation)
         self._exchanges.add(exchange := Exchange(request, dialect, body))
         try:
-            self.replies.append(await self._account.pay(partial(self._answer, exchange)))
+            self.replies.append(await self._metered.pay(partial(self._answer, exchange)))
         finally:
             self._exchanges.remove(exchange)
             exchange.recorded.set()
@@ -175,7 +175,7 @@ class Gateway:
         try:
             return await self._upstreams[exchange.dialect.path].answer(exchange)
         except asyncio.CancelledError:  # The call has left, so it counts.
-            return exchange.answer(self._account.model.name).reply
+            return exchange.answer(self._metered.name).reply
 
     def _fail(self, error: Exception) -> None:
         if not self._failure.done():

@@ -45,7 +45,7 @@ CALLS = 40
 PATIENCE = 3
 
 
-class Panel:
+class Roles:
     def __init__(
         self, runs: RunCache, base: Candidate, without: Collection[str] = (), python: bool = False, commit: str = ""
     ) -> None:
