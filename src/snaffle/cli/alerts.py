@@ -22,7 +22,7 @@ above = 0.05"""
 
 
 def _alerts() -> "Alerts":
-    from snaffle.cli.runs import current_store
+    from snaffle.cli.shared import current_store
     from snaffle.harness import Harness
     from snaffle.oversight.alerts import Alerts
 

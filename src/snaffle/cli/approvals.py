@@ -9,7 +9,7 @@ import click
 
 from snaffle.cli import shared
 from snaffle.cli.output import emit, show_progress
-from snaffle.cli.runs import current_store
+from snaffle.cli.shared import current_store
 from snaffle.errors import InputError, SnaffleError
 from snaffle.text import counted, plain
 
@@ -238,7 +238,7 @@ def _give_effect(queue: "Queue", ticket: "Ticket", later: bool, as_json: bool) -
 
 
 def _resume(store: "Store", pause: "Pause", as_json: bool) -> dict[str, Any]:
-    from snaffle.cli.run import as_data, attended, show
+    from snaffle.cli.ending import as_data, attended, show
     from snaffle.run import last_result, resume
     from snaffle.run.start import start_again
 

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from snaffle.cli import improve, shared
+from snaffle.cli import jobs, shared
 from snaffle.cli.output import emit, show_progress, table
 from snaffle.errors import InputError
 
@@ -28,7 +28,7 @@ subset = click.option("--subset", type=str.lower, metavar="NAME", help="One part
 judges = click.option(
     "--judge", "--judge-model", "judges", multiple=True, metavar="PROVIDER:NAME", help="Several are averaged."
 )
-jobs = click.option(
+folders = click.option(
     "--output", "folders", multiple=True, type=click.Path(path_type=Path), help="A job's folder. Default: the last job."
 )
 SELECTING = (
@@ -88,7 +88,7 @@ def setup(name: str, data: Path | None, subset: str | None, yes: bool, as_json: 
 @shared.model
 @judges
 @click.option("--solutions", is_flag=True, help="Run each task's own solution, and name those that don't score 1.")
-@improve.workers
+@jobs.workers
 @shared.as_json
 def check(
     name: str,
@@ -123,22 +123,22 @@ def check(
 @selecting
 @shared.agent_option
 @shared.model
-@improve.editor_model
-@improve.k
-@improve.mode
+@jobs.editor_model
+@jobs.k
+@jobs.mode
 @click.option("--attempts", type=click.IntRange(1, 64), help="Runs of each sealed task. Default: the benchmark's.")
 @click.option("--without", multiple=True, type=click.Choice(PARTS, False), help="Leave out a part of the method.")
 @click.option(
     "--blind/--no-blind", default=True, show_default=True, help="Keep the learn tasks' scores from the search."
 )
 @click.option("--freeze", multiple=True, type=click.Choice(COMPONENTS, False), help="No edit may change this.")
-@improve.workers
-@improve.executor
-@improve.rate
-@improve.budget
-@improve.wait
-@improve.output
-@improve.dry_run
+@jobs.workers
+@jobs.executor
+@jobs.rate
+@jobs.budget()
+@jobs.wait
+@jobs.output
+@jobs.dry_run
 @shared.as_json
 def run(
     name: str,
@@ -154,7 +154,9 @@ def run(
 ) -> None:
     """Improve this folder's harness on the tasks of NAME. The same command again resumes the job."""
     from snaffle.bench.job_folder import JobFolder, job_for, runner_for
+    from snaffle.cli.summary import print_plan
     from snaffle.harness import Harness
+    from snaffle.improve import Options, start
     from snaffle.run.start import start_runner, start_sandbox
 
     show_progress()
@@ -163,29 +165,31 @@ def run(
     found.require_fit(start_sandbox(harness))
     for warning in found.warnings:
         log.warning("Warning: %s", warning)
-    job = job_for(found, harness, improve.job_options(seed=seed, **options), attempts)
+    job = job_for(found, harness, Options.of(seed=seed, **options), attempts)
     if dry_run:
-        improve.estimate(job, model, editor_model, as_json)
+        print_plan(start.estimate(job, model, editor_model), as_json)
         return
     runner = runner_for(found, harness, start_runner(harness, model, hidden=found.source))
-    report = improve.run_job(job, runner, improve.editor_for(runner, editor_model), executor=executor, rate=rate)
+    editor = start.editor_for(runner, editor_model)
+    with jobs.executor_for(executor, rate, job.options.workers)(runner, harness, editor) as runner:
+        report = jobs.wait_for(job.run(runner, editor))
     JobFolder.keep(found, report)
     lines = [
         f"Edits: {', '.join(edit.name for edit in report.edits) or 'none'}. Cost: {report.usage}.",
         f"Next: snaffle bench judge {found.benchmark.name} --output {shlex.quote(report.folder)}",
     ]
     emit(as_json, report.model_dump(mode="json"), "\n".join(lines))
-    improve.exit_if_unfinished(report)
+    jobs.exit_if_unfinished(report)
 
 
 @command.command(epilog="Example: snaffle bench judge lab --judge anthropic:claude-sonnet-4-6")
 @name
-@jobs
+@folders
 @click.option("--data", type=click.Path(path_type=Path), help="Where the job's data is, if it has moved.")
 @judges
-@improve.workers
-@improve.budget
-@improve.wait
+@jobs.workers
+@jobs.budget()
+@jobs.wait
 @shared.as_json
 def judge(
     name: str, folders: tuple[Path, ...], data: Path | None, judges: tuple[str, ...], as_json: bool, **limits: Any
@@ -194,12 +198,11 @@ def judge(
     from snaffle.bench import load_benchmark
     from snaffle.bench.judging import Judging
     from snaffle.harness import Harness
+    from snaffle.improve import Options
 
     show_progress()
-    judging = Judging.start(
-        load_benchmark(name), Harness.load("."), improve.job_options(**limits), folders, judges, data
-    )
-    judged = improve.see_through(judging.score_all())
+    judging = Judging.start(load_benchmark(name), Harness.load("."), Options.of(**limits), folders, judges, data)
+    judged = jobs.wait_for(judging.score_all())
     outputs = shlex.join(word for each in judging.folders for word in ("--output", str(each.folder)))
     lines = [f"No score: {error}" for error in judged.errors] + [f"Runs: {judged.runs:,}. Cost: {judged.usage}."]
     then = f"Next: snaffle bench report {name} {outputs}"
@@ -211,7 +214,7 @@ def judge(
 
 @command.command(epilog="Example: snaffle bench report lab --output k1 --output k4 --to paper")
 @name
-@jobs
+@folders
 @click.option("--data", hidden=True, expose_value=False)  # So that one set of options serves every step.
 @judges
 @click.option(

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from snaffle.cli import improve, shared
+from snaffle.cli import jobs, shared
 from snaffle.cli.output import emit, show_progress
 from snaffle.errors import InputError
 from snaffle.text import counted
@@ -21,9 +21,9 @@ if TYPE_CHECKING:
 @click.option("--write-prompts", is_flag=True, help="Copy the roles' prompts into the harness, to edit or improve.")
 @shared.agent_option
 @shared.model
-@improve.workers
-@improve.budget
-@improve.wait
+@jobs.workers
+@jobs.budget()
+@jobs.wait
 @click.option("--output", type=click.Path(file_okay=False, path_type=Path), help="Where the report and evidence go.")
 @shared.unconfined
 @shared.as_json
@@ -56,7 +56,7 @@ def command(
         report = build.standing()
     else:
         show_progress()
-        report = improve.see_through(build.run(builder.start_runners(harness, model, no_sandbox)))
+        report = jobs.wait_for(build.run(builder.start_runners(harness, model, no_sandbox)))
     emit(as_json, report.model_dump(mode="json"), _summary(report))
     if report.status not in ("done", "planned"):
         raise SystemExit(1)

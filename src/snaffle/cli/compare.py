@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from snaffle.cli import improve, shared
+from snaffle.cli import jobs, shared
 from snaffle.cli.output import show_progress
 
 PASSING = {
@@ -31,12 +31,12 @@ PASSING = {
     show_default=True,
     help="What the candidate must be at least, for exit status 0.",
 )
-@improve.repeats
-@improve.margin
-@improve.workers
-@improve.budget
-@improve.wait
-@improve.dry_run
+@jobs.repeats
+@jobs.margin
+@jobs.workers
+@jobs.budget()
+@jobs.wait
+@jobs.dry_run
 @shared.unconfined
 @shared.as_json
 def command(tasks: Path, require: str, dry_run: bool, as_json: bool, **options: Any) -> None:
@@ -52,7 +52,7 @@ def command(tasks: Path, require: str, dry_run: bool, as_json: bool, **options: 
         print_plan(start.estimate_comparison(tasks, **options), as_json)
         return
     show_progress()
-    with improve.resumable():
+    with jobs.resumable():
         comparison = start.compare(tasks, **options)
     print_comparison(comparison, as_json)
     if comparison.result not in PASSING[require]:

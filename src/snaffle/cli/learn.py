@@ -4,8 +4,7 @@ from pathlib import Path
 
 import click
 
-from snaffle.cli import shared
-from snaffle.cli.improve import ceiling
+from snaffle.cli import jobs, shared
 from snaffle.cli.output import emit, show_progress
 from snaffle.vendors import VENDORS
 
@@ -24,12 +23,7 @@ POSITIVE = click.FloatRange(0, 1e6, min_open=True)
 )
 @click.option("--model", metavar="PROVIDER:NAME", help="Have this model read your corrections and instructions.")
 @click.option("--agent", type=click.Choice(list(VENDORS), case_sensitive=False), help="Have your own agent read them.")
-@click.option(
-    "--budget",
-    multiple=True,
-    metavar="AMOUNT",
-    help="A ceiling for the model, such as 2usd. Default: 60calls and 500000tokens.",
-)
+@jobs.budget("A ceiling for the model, such as 2usd. Default: 60calls and 500000tokens.")
 @click.option(
     "--output", type=click.Path(path_type=Path), metavar="DIR", help="For the report. Default: the state folder."
 )
@@ -40,7 +34,7 @@ def command(
     folders: tuple[Path, ...],
     model: str | None,
     agent: str | None,
-    budget: tuple[str, ...],
+    budget: dict[str, float],
     output: Path | None,
     no_sandbox: bool,
     as_json: bool,
@@ -54,7 +48,7 @@ def command(
     from snaffle.learn.learning import BUDGET
 
     show_progress()
-    limit = BUDGET.model_copy(update=dict(map(ceiling, budget)))
+    limit = BUDGET.model_copy(update=budget)
     report = learn(".", LearnOptions(since, folders, model, agent, limit, no_sandbox, output))
     if as_json:
         emit(True, report.model_dump(mode="json"), "")

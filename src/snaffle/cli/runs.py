@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING
 import click
 
 from snaffle.cli import shared
+from snaffle.cli.ending import attended, see_through, start, worded
 from snaffle.cli.output import emit, show_progress
-from snaffle.cli.run import attended, see_through, start, worded
+from snaffle.cli.shared import current_store
 from snaffle.errors import SnaffleError
 from snaffle.text import counted, plain
 
@@ -27,17 +28,6 @@ STATUSES = (
     "interrupted",
     "unfinished",
 )
-
-
-def current_store() -> "Store":
-    """The store, with all that the hook has recorded of the user's own agents."""
-    from snaffle.run import reap
-    from snaffle.sessions import ingest_sessions
-    from snaffle.store import Store
-
-    ingest_sessions(store := Store())
-    reap(store)
-    return store
 
 
 @click.group(invoke_without_command=True, epilog="Example: snaffle runs show 3fa2")

@@ -1,13 +1,16 @@
-"""What the commands that start runs have in common: their options, and waiting for the work."""
+"""What most commands share: options, the store, and waiting for the work."""
 
 import asyncio
 import sys
 from collections.abc import Coroutine
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
 from snaffle.errors import SnaffleError
+
+if TYPE_CHECKING:
+    from snaffle.store import Store
 
 T = TypeVar("T")
 
@@ -27,6 +30,17 @@ agent_option = click.option(
 )
 model = click.option("--model", metavar="PROVIDER:NAME", help="The model. Default: the one in snaffle.toml.")
 unconfined = click.option("--no-sandbox", is_flag=True, help="Let the model's commands run unconfined, as you.")
+
+
+def current_store() -> "Store":
+    """The store, with all that the hook has recorded of the user's own agents."""
+    from snaffle.run import reap
+    from snaffle.sessions import ingest_sessions
+    from snaffle.store import Store
+
+    ingest_sessions(store := Store())
+    reap(store)
+    return store
 
 
 def wait_for(work: Coroutine[Any, Any, T], if_interrupted: str) -> T:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from snaffle.cli import improve, shared
+from snaffle.cli import jobs, shared
 from snaffle.cli.output import emit, show_progress
 from snaffle.errors import InputError, SnaffleError
 from snaffle.text import counted
@@ -41,7 +41,7 @@ def command() -> None:
 )
 @click.option("--workers", type=click.IntRange(1, 64), default=2, show_default=True, help="Commits to test at a time.")
 @click.option("--model", metavar="PROVIDER:NAME", help="Rewrites each message into an issue. Default: none.")
-@improve.budget
+@jobs.budget()
 @shared.unconfined
 @shared.as_json
 def from_git(
@@ -62,6 +62,7 @@ def from_git(
     No model is called without --model.
     """
     from snaffle.harness import Harness
+    from snaffle.improve import Options
     from snaffle.improve.mining import GitMiner, IssueWriter, MinedTasks
     from snaffle.models import connect
     from snaffle.run.start import start_sandbox
@@ -74,7 +75,7 @@ def from_git(
     show_progress()
     miner = GitMiner(harness, start_sandbox(harness, no_sandbox), state_folder(), **options)
     if model:
-        miner.writer = IssueWriter.start(connect(model), Store(), harness.root, improve.job_options(budget))
+        miner.writer = IssueWriter.start(connect(model), Store(), harness.root, Options.of(budget))
     try:
         shared.wait_for(miner.mine(revisions, limit=limit, most_commits=commits), "")
     except SnaffleError:

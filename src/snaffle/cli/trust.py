@@ -7,7 +7,7 @@ import click
 
 from snaffle.cli import shared
 from snaffle.cli.output import emit
-from snaffle.cli.runs import current_store
+from snaffle.cli.shared import current_store
 from snaffle.errors import InputError
 from snaffle.text import plain
 
