@@ -121,7 +121,7 @@ def plain_agent(model: Model) -> str:
 
 def _local(model: str, small: bool | None) -> Model:
     try:
-        from snaffle.models.local.server import LocalModel
+        from snaffle.models.local.model import LocalModel
     except ImportError as error:
         raise InputError(f"local: models need an extra ({error}). {install_hint('local')}") from error
     return LocalModel(model, small)

@@ -1,4 +1,4 @@
-"""Shares llama.cpp's slots, and its one pool of context, among requests that run side by side.
+"""Shares llama.cpp's slots among requests that run side by side.
 
 A slot remembers the prompt that it last read, but no slot can use another's. Eight runs under one harness would each
 pay to read the same opening, which costs more than batching saves. So the first reads it, and the others get a copy.
@@ -11,18 +11,15 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
 from itertools import takewhile
-from typing import IO, Any
+from typing import IO
 
 from snaffle.models.failures import FailedCallError
+from snaffle.models.local.server import LlamaServer
 from snaffle.trace import Message, Prompt, Reply, describe
 
-SNAPSHOT_FOLDER = "/dev/fd/"
-"""A snapshot is a file with no name, so that even a killed process leaves none behind."""
 SNAPSHOT_BYTES = 2 * 2**30
 WORTH_COPYING = 20
 """The characters of an opening from which a copy is quicker than reading it."""
-
-Call = Callable[[str, dict[str, Any]], Awaitable[dict[str, Any]]]
 
 
 @dataclass
@@ -30,40 +27,38 @@ class Slot:
     number: int
     text: str = ""
     """The conversation that it has read."""
-    tokens: int = 0
-    """Its share of the pool: what it holds, or may come to hold while it is busy."""
     busy: bool = False
 
 
 class Slots:
-    def __init__(self, call: Call, count: int, at_once: int, pool: int) -> None:
-        """There are more slots than requests `at_once`, so that a run finds its own again after a tool call."""
-        self._call, self._at_once, self._pool = call, at_once, pool
-        self._slots = [Slot(number) for number in range(count)]
+    def __init__(self, server: LlamaServer) -> None:
+        self._server = server
+        self._slots = list(map(Slot, range(server.slots)))
         """The least recently used first."""
         self._snapshots: dict[str, IO[bytes]] = {}
         self._queue, self._freed = asyncio.Lock(), asyncio.Event()
 
-    @property
-    def busy(self) -> int:
-        return sum(slot.busy for slot in self._slots)
-
     @asynccontextmanager
     async def taking(
-        self, messages: Sequence[Message], tokens: int, read: Callable[[int], Awaitable[object]]
+        self,
+        messages: Sequence[Message],
+        needed: Callable[[], Awaitable[int]],
+        read: Callable[[int], Awaitable[object]],
     ) -> AsyncIterator[int]:
-        """A slot that holds as much of the conversation as can be had. `read` has a slot read it, and write nothing."""
-        text, opening, tokens = _text(messages), _text(_opening(messages)), min(tokens, self._pool)
+        """A slot that holds as much of the conversation as can be had.
+
+        `needed` counts the tokens that it must have room for. `read` has a slot read the request, and write nothing.
+        """
+        text, opening = _text(messages), _text(_opening(messages))
         slot = None
         try:
             async with self._queue:
-                while self.busy >= self._at_once or tokens + self._held(busy=True) > self._pool:
-                    self._freed.clear()
-                    await self._freed.wait()
+                if (tokens := await needed()) > self._server.room:
+                    await self._widen(tokens)
+                await self._wait_until_idle(1)
                 slot = self._choose(text, opening)
                 knows_opening = slot.text.startswith(opening)
-                slot.busy, slot.tokens, slot.text = True, tokens, ""
-                await self._make_room()
+                slot.busy, slot.text = True, ""
                 if not knows_opening and len(opening) >= WORTH_COPYING:
                     with suppress(FailedCallError, OSError):  # Then the request reads it by itself.
                         await self._copy_opening(slot, opening, read)
@@ -72,26 +67,36 @@ class Slots:
         finally:
             if slot:
                 slot.busy = False
-                self._slots.append(self._slots.pop(self._slots.index(slot)))
+                self._slots.remove(slot)
+                self._slots.append(slot)
                 self._freed.set()
 
+    async def _wait_until_idle(self, count: int) -> None:
+        while sum(not slot.busy for slot in self._slots) < count:
+            self._freed.clear()
+            await self._freed.wait()
+
+    async def _widen(self, tokens: int) -> None:
+        await self._wait_until_idle(len(self._slots))
+        self._server.widen(tokens)  # Not on a thread: a request that is cancelled must not leave it half started.
+        self._slots = list(map(Slot, range(self._server.slots)))
+        while self._snapshots:
+            self._snapshots.popitem()[1].close()
+
     def _choose(self, text: str, opening: str) -> Slot:
-        """The slot of this very conversation, or else one that no run is likely to come back to."""
+        """The slot of this very conversation, or else one that no run is likely to come back to.
+
+        Only slots with neighbouring numbers share a batch, so one beside busy slots is best.
+        """
         idle = [slot for slot in self._slots if not slot.busy]
         if own := [slot for slot in idle if slot.text and text.startswith(slot.text)]:
             return max(own, key=lambda slot: len(slot.text))
-        stale = idle[: max(len(idle) - self._at_once, 1)]
-        return max(stale, key=lambda slot: len(os.path.commonprefix([slot.text, opening])))  # noqa: RUF071
+        busy = {slot.number for slot in self._slots if slot.busy}
 
-    def _held(self, *, busy: bool) -> int:
-        return sum(slot.tokens for slot in self._slots if slot.busy == busy)
+        def merit(slot: Slot) -> tuple[int, bool]:
+            return len(busy & {slot.number - 1, slot.number + 1}), slot.text.startswith(opening)
 
-    async def _make_room(self) -> None:
-        for slot in [slot for slot in self._slots if slot.tokens and not slot.busy]:
-            if self._held(busy=True) + self._held(busy=False) <= self._pool:
-                return
-            slot.text, slot.tokens = "", 0
-            await self._call(f"/slots/{slot.number}?action=erase", {})
+        return max(idle[: (len(idle) + 1) // 2], key=merit)
 
     async def _copy_opening(self, slot: Slot, opening: str, read: Callable[[int], Awaitable[object]]) -> None:
         if file := self._snapshots.pop(opening, None):
@@ -100,7 +105,7 @@ class Slots:
             await read(slot.number)
             file, action = tempfile.TemporaryFile(), "save"  # noqa: SIM115
         file.seek(0)
-        await self._call(f"/slots/{slot.number}?action={action}", {"filename": str(file.fileno())})
+        await self._server.call(f"/slots/{slot.number}?action={action}", {"filename": str(file.fileno())})
         self._snapshots[opening] = file
         while sum(os.fstat(each.fileno()).st_size for each in self._snapshots.values()) > SNAPSHOT_BYTES:
             self._snapshots.pop(next(iter(self._snapshots))).close()
