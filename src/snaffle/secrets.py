@@ -101,7 +101,7 @@ def redact(text: str, level: "Level" = "sure") -> str:
             text = text.replace(secret, replacement)
     if any(map(text.__contains__, SHAPE_SIGNS)):
         text = _pattern("|".join(KNOWN_SHAPES)).sub(MARK, text)
-    if "://" in text or "assword=" in text:
+    if "://" in text or "assword=" in text or "wd=" in text:
         text = _pattern(URL_PASSWORD).sub(_hide_group, text)
     if "uthorization" in text or "UTHORIZATION" in text:
         text = _pattern(AUTHORIZATION).sub(_hide_group, text)
@@ -144,7 +144,7 @@ def names_a_secret(name: str, level: "Level" = "sure") -> bool:
 
 
 def looks_random(text: str, length: int = 16) -> bool:
-    """Whether it has a run of `length` in which letters and digits mix, as a word, a path or a number has not."""
+    """Whether the text has `length` mixed letters and digits in a row, unlike a word, a path or a number."""
     runs = _pattern(r"[A-Za-z0-9]+").findall(text)
     return any(len(run) >= length and not run.isalpha() and not run.isdigit() for run in runs)
 
@@ -169,16 +169,17 @@ def is_secret_content(path: str, content: bytes) -> bool:
 
 
 def is_secret_file(file: str) -> bool:
-    """As `is_secret_content`, for a file on disk. A folder is none: some people name a virtual environment `.env`."""
+    """Whether a file on disk is secret. A folder never is: some people name a virtual environment `.env`."""
     return os.path.isfile(file) and is_secret_content(file, _read(file))
 
 
 def learn_project(project: "str | os.PathLike[str]", depth: int = 3) -> None:
     """From now on, redact the values in this project's secret files, down to `depth` folders. Cheap to repeat."""
-    key, now = (os.fspath(project), depth), time.monotonic()
+    folder, now = os.fspath(project), time.monotonic()
+    key = folder, depth
     if key in _projects_seen and now - _projects_seen[key] < 2:
         return
-    for file in secret_files(*key):
+    for file in secret_files(folder, depth):
         learn_file(file)
     _projects_seen[key] = now
 
@@ -226,7 +227,7 @@ def setting_names(file: str) -> list[str]:
 
 
 def _learn_environment() -> None:
-    """Again whenever variables were added, as by `load_dotenv`."""
+    """Learn the secret variables' values. It does so again when variables are added, as by `load_dotenv`."""
     global _variables_seen
     if _variables_seen == len(os.environ):
         return
@@ -262,7 +263,7 @@ def _secrets_in(name: str, value: str, written: str = "") -> dict[str, str]:
 
 
 def _stands_alone(value: str) -> bool:
-    """Whether a value can be known for the secret wherever it appears, as the password `postgres` can't."""
+    """Whether a value is distinctive enough to redact wherever it appears. The password `postgres` is not."""
     common = value.lower() in COMMON_WORDS or (value.isdigit() and len(value) < 12) or value.startswith("-----")
     return len(value) >= SHORTEST_SECRET and not common and value not in MARK
 

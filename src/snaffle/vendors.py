@@ -27,6 +27,7 @@ class Vendor(Record):
     """A model name for which it offers its usual tools."""
 
     def reads(self, path: str) -> bool:
+        """Whether a path in a project is one of this agent's own files."""
         return path.startswith(self.own_paths)
 
 

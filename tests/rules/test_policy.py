@@ -201,3 +201,4 @@ def test_a_condition_that_could_never_match_is_refused(text):
 def test_a_rule_names_the_arguments_that_it_tests():
     assert arguments_named(Rule.parse("deny", "pay(order.total>1, to:*@x.org)")) == ["order", "to"]
     assert arguments_named(Rule.parse("deny", "Bash(make:*)")) == []
+    assert arguments_named(Rule.parse("deny", "PowerShell(7z:*)")) == []

@@ -4,6 +4,7 @@ import re
 import pytest
 
 from snaffle.harness import Harness
+from snaffle.secrets import redact
 
 cases = pytest.mark.parametrize
 ENV = "# mail\nMAIL_TOKEN=made-up\nPORT=80\n"
@@ -87,3 +88,8 @@ def test_an_env_file_may_be_made_from_its_example_but_not_overwritten(judge, wri
     assert judge("cp .env.example api/.env") and judge("cp src/a.py .env") and judge("cp .env.example .env; cat .env")
     assert not judge({"file_path": ".env"}, "Write") and judge({"file_path": "api/.env"}, "Write")
     assert not judge("jq --arg name .env . a.json; git ls-files | grep -e x '*.pem'")
+
+
+@cases("name", ["Password", "Pwd", "passwd"])
+def test_the_password_of_a_connection_string_is_redacted(name):
+    assert redact(f"Server=db;{name}=made-up-word;Port=1") == f"Server=db;{name}=[redacted];Port=1"

@@ -40,14 +40,14 @@ else:
             cls._fields = tuple(cls.__annotations__)
 
         def __init__(self, *values, **fields):
-            """The defaults stay on the class."""
+            # A field that is not given reads its default from the class.
             if values:
                 fields.update(zip(self._fields, values, strict=False))
             object.__setattr__(self, "__dict__", fields)
 
         @classmethod
         def of(cls, fields):
-            """From what `vars` gave, at a third of the cost of a call."""
+            """Rebuild a record from its `vars`, three times faster than the constructor."""
             record = object.__new__(cls)
             record.__dict__.update(fields)
             return record
@@ -75,11 +75,12 @@ else:
             self.compute = compute
 
         def __get__(self, instance, owner=None):
-            setattr(instance, self.compute.__name__, value := self.compute(instance))
+            value = self.compute(instance)
+            setattr(instance, self.compute.__name__, value)
             return value
 
     def lru_cache(maxsize):
-        """It forgets everything at once when it is full."""
+        """A cache that is emptied when it is full, and that never stores None."""
 
         def decorate(compute):
             known = {}

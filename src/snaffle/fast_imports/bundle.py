@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 
 def stamp(path: str) -> tuple[int, ...]:
-    """It differs once the file has changed. No program can set a change time."""
+    """A value that changes when the file does. It uses the change time, which no program can set."""
     try:
         status = os.stat(path)
     except OSError:
@@ -35,7 +35,7 @@ def read_cache(file: str, version: object) -> "Any":
 
 
 def write_cache(file: str, version: "Any", value: "Any") -> None:
-    """Without a cache the hook is slow, and still right."""
+    """Store a value atomically. A failure is ignored: without its cache the hook is only slower."""
     draft = f"{file}.{os.getpid()}"
     try:
         os.makedirs(os.path.dirname(file), mode=0o700, exist_ok=True)
@@ -76,7 +76,7 @@ class Bundle:
 
 
 def _compiled(path: str) -> "CodeType":
-    """With no docstrings, and with annotations that are never evaluated."""
+    """A module's code, without docstrings and with annotations that are never evaluated."""
     flags = __import__("__future__").annotations.compiler_flag
     with open(path, "rb") as source:
         return compile(source.read(), path, "exec", flags, dont_inherit=True, optimize=2)  # type: ignore[no-any-return]

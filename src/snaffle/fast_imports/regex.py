@@ -21,6 +21,7 @@ class Programs:
         self.missed: set[str] = set()
 
     def learn(self) -> None:
+        """Compile the patterns that were missed into `known`."""
         from re import _compiler, _parser  # type: ignore[attr-defined]
 
         for pattern in self.missed:

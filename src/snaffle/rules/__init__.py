@@ -1,4 +1,4 @@
-"""A tool call in, a Verdict out. The hook imports `engine` for every call: see `fast_imports` before adding one."""
+"""A tool call in, a Verdict out. The hook loads this on every call: see `fast_imports` before an import."""
 
 from snaffle.fast_imports import lazy
 

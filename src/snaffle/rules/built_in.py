@@ -29,7 +29,7 @@ class BuiltIn(Record):
 
 
 class Memo:
-    """What the hook notes of a call, and what it remembers of earlier ones."""
+    """What the engine and the hook tell each other: the facts of this call, and those kept from earlier ones."""
 
     def __init__(self, made: Callable[[], list[str]], listings: "Callable[[], dict[str, Any]]") -> None:
         self.made = made
@@ -37,6 +37,7 @@ class Memo:
         self.listings = listings
         """Gives the folders that searches have listed before. The engine adds to it."""
         self.written: list[str] = []
+        """The files that the call writes."""
         self.folders: list[str] = []
         """Where the call's commands run."""
         self.committing = ""

@@ -25,15 +25,15 @@ class Compiled(Record):
     write: tuple[str, ...] | None
     protected: tuple[str, ...]
     settings: str
-    """As JSON."""
+    """The harness's settings, as JSON."""
     moments: tuple[str, ...]
-    """Those at which a sensor runs."""
+    """The values of `when` that some sensor has."""
     always: bool
-    """Some `ask` has a standing answer."""
+    """Whether `approvals.always` lists any rule."""
     loosen: bool
     secret_files: tuple[str, ...] = ()
-    """Some of those below the project's top folder, whose values the record must not hold."""
+    """Secret files in the project's subfolders, whose values are redacted from the record."""
     notice: str = ""
     """What to tell the user at each prompt."""
     warning: str = ""
-    """Why the files can't be read now, so that all else here is from before."""
+    """Why the files can't be read now. If it is set, the other fields are the last valid ones."""

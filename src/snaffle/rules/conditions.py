@@ -27,7 +27,7 @@ class Condition:
     wanted: str
 
     def holds(self, input: Mapping[str, object], strictly: bool) -> bool:
-        """`strictly` is for allow rules. A comparison that can't be made holds for the others, so it never loosens."""
+        """Whether a call meets it. A comparison that can't be made holds, unless `strictly`, as for an allow rule."""
         path = [self.name] if self.name in input else self.name.split(".")
         if not self.operator and len(path) == 1 and self._equals(input.get(self.name, _MISSING)):
             return True  # also a list, as its JSON

@@ -9,7 +9,7 @@ from snaffle.fast_imports import Iterable, Mapping, Sequence, cached_property
 from snaffle.fast_imports.regex import regex
 from snaffle.rules import reasons
 from snaffle.rules.built_in import BuiltIn, Memo
-from snaffle.rules.files import Files
+from snaffle.rules.files import FileRules
 from snaffle.rules.limits import MAX_PATH, LimitError
 from snaffle.rules.path_rules import PathRules
 from snaffle.rules.paths import WILD
@@ -40,11 +40,11 @@ class Engine:
         memo: Memo | None = None,
     ) -> None:
         self.rules, self.built_in = tuple(rules), built_in
-        folders = os.path.abspath(project), os.path.abspath(home)
-        self._files = Files(self.rules, *folders, write, protected, built_in, memo)
+        project, home = os.path.abspath(project), os.path.abspath(home)
+        self._files = FileRules(self.rules, project, home, write, protected, built_in, memo)
 
     def judge(self, tool: str, input: Mapping[str, object], cwd: str | os.PathLike[str] | None = None) -> Ruling:
-        """Never raises: a guard that breaks denies."""
+        """The ruling on one call. It never raises: if the engine breaks, the call is denied."""
         try:
             folder = os.path.join(self._files.project, cwd) if cwd else self._files.project
             if tool == "Bash":
@@ -102,7 +102,7 @@ class Engine:
 
     def _file(self, tool: str, input: Mapping[str, object], cwd: str) -> Ruling:
         files, writes, searches = self._files, tool in WRITERS, tool in ("Grep", "Glob", "LS")
-        given = input.get("path") or "." if searches else input.get("file_path") or input.get("notebook_path")
+        given = (input.get("path") or ".") if searches else (input.get("file_path") or input.get("notebook_path"))
         if not isinstance(given, str | os.PathLike) or "\0" in str(given):
             return reasons.malformed(tool, "path" if searches else "file_path")
         if len(str(given)) > MAX_PATH:
@@ -133,15 +133,17 @@ class Engine:
         return reasons.unmatched(subject[0].lower() + subject[1:])
 
     def _search(self, input: Mapping[str, object], root: str) -> Ruling | None:
-        from snaffle.rules.searches import Search, stop_search, type_globs
+        from snaffle.rules.searches import TextSearch, stop_search, type_globs
 
         globs = regex(r"(?:[^\s,{]|\{[^}]*\}?)+").findall(str(input.get("glob") or "")[:MAX_PATH])
-        includes = [glob for glob in globs if glob[0] != "!"] + type_globs(
-            [str(input["type"])] if "type" in input else []
-        )
-        names_only = input.get("output_mode") in ("files_with_matches", "count")
-        search = Search(
-            [] if names_only else None if input.get("multiline") else [str(input.get("pattern", ""))],
+        includes = [glob for glob in globs if glob[0] != "!"]
+        if "type" in input:
+            includes += type_globs([str(input["type"])])
+        patterns = None if input.get("multiline") else [str(input.get("pattern", ""))]
+        if input.get("output_mode") in ("files_with_matches", "count"):
+            patterns = []  # No line is printed.
+        search = TextSearch(
+            patterns,
             [root],
             includes,
             [glob[1:] for glob in globs if glob[0] == "!"],

@@ -25,7 +25,7 @@ READS = ("r", "u")
 _PUBLIC = (".pub", "/known_hosts", "/.ssh/config", "/.aws/config")
 
 
-class Files:
+class FileRules:
     """The rules on files, anchored in one worktree. A path in another worktree is judged there."""
 
     def __init__(
@@ -41,15 +41,16 @@ class Files:
         self.rules, self.project, self.home, self.write = rules, project, home, write
         self.built_in, self.memo, self._governing_names = built_in, memo, protected
         self._sets: dict[tuple[str, str], PathRules] = {}
-        self._others: dict[str, Files] = {}
+        self._others: dict[str, FileRules] = {}
 
     def ruled(self, action: str, tool: str) -> PathRules:
+        """The `Read` or `Edit` rules of one action, compiled on first use."""
         if (action, tool) not in self._sets:
             rules = [rule for rule in self.rules if (rule.action, rule.tool, rule.default) == (action, tool, False)]
             self._sets[action, tool] = PathRules(rules, self.project, self.home)
         return self._sets[action, tool]
 
-    def at(self, real: str, planned: Sequence[str] = ()) -> "Files":
+    def at(self, real: str, planned: Sequence[str] = ()) -> "FileRules":
         """The same rules in the worktree that holds this path. `planned` worktrees are about to be made."""
         trees = [*self.trees, *planned]
         if self.built_in and "worktrees/" in real:  # Git's own list may have lost one that an agent made.
@@ -58,8 +59,9 @@ class Files:
         if tree in ("", self.real_project):
             return self
         if tree not in self._others:
-            settings = self.write, self._governing_names, self.built_in, self.memo
-            self._others[tree] = Files(self.rules, tree, self.home, *settings)
+            self._others[tree] = FileRules(
+                self.rules, tree, self.home, self.write, self._governing_names, self.built_in, self.memo
+            )
         return self._others[tree]
 
     def denying(self, paths: Sequence[str], writes: bool) -> Rule | None:
@@ -78,7 +80,7 @@ class Files:
         return Rule("deny", f"Read({name})", BUILT_IN, "Read", name)
 
     def governs(self, paths: Sequence[str]) -> bool:
-        """Whether it is one of the harness's own protected paths."""
+        """Whether a file is among the harness's protected paths."""
         return _among(paths, self._governing)
 
     def in_project(self, real: str) -> bool:
@@ -97,6 +99,7 @@ class Files:
         return reasons.asked(rule, subject()) if rule else None
 
     def name(self, paths: Sequence[str]) -> str:
+        """A path for a message: relative to the project, and with its target if it is a link."""
         inside = self.real_project + "/"
         return " → ".join(dict.fromkeys(p.removeprefix(self.project + "/").removeprefix(inside)[:200] for p in paths))
 
@@ -108,7 +111,7 @@ class Files:
         return (path,) if self.project == self.real_project else (path, f"{self.real_project}/{relative}")
 
     def is_scratch(self, real: str) -> bool:
-        """In a temporary folder, but not in the part of it that holds the project or the home folder."""
+        """Whether a path is in a temporary folder, outside the part that holds the project or the home folder."""
         if self.in_project(real):
             return False
         for root in self._temporary:
@@ -219,6 +222,6 @@ class Files:
 
 
 def _among(paths: Sequence[str], protected: Sequence[str]) -> bool:
-    """Without regard to case, as the usual file system on macOS has none."""
+    """Whether a path is protected or lies in a protected folder. Case is ignored, as it usually is on macOS."""
     folders = tuple(f"{path}/".lower() for path in protected)
     return any(f"{path}/".lower().startswith(folders) for path in paths)

@@ -5,11 +5,11 @@ MAX_DEPTH = 40
 MAX_WORK = 4_000_000
 """Characters examined, counting each repetition that a loop, a brace or a wrapper causes."""
 STEP = 200
-"""What each command, assignment and file counts for, besides its characters."""
+"""The work that each command, assignment and file counts for, besides its characters."""
 PIECE = 20
-"""The same for each word, expansion and folder on a path."""
+"""The work that each word, expansion and folder on a path counts for."""
 SEARCH = 2000
-"""The same for each folder that is searched."""
+"""The work that each searched folder counts for."""
 LONG = 10_000
 """Up to this length, a line is parsed without counting its pieces."""
 MAX_BRACES = 4096
@@ -24,14 +24,16 @@ MAX_SEARCHED_FOLDERS = 5000
 MAX_SEARCHED_FILES = 500
 """Guarded files that are read to see if a search matches. Any further one counts as a match."""
 GIT_SECONDS = 10
-"""For all that git is asked about one call."""
+"""The time limit for all the git commands that one call needs."""
 
 
 class LimitError(Exception):
-    """The message completes "The call was not checked, because…"."""
+    """A call is past a limit. The message completes "The call was not checked, because…"."""
 
 
 class WorkLimit:
+    """The work that is left for one call."""
+
     left = MAX_WORK
 
     def spend(self, amount: int) -> None:

@@ -4,7 +4,7 @@ _ADD, _UPDATE, _MOVE, _DELETE = "*** Add File:", "*** Update File:", "*** Move t
 
 
 def calls_in_patch(patch: str) -> list[tuple[str, dict[str, object]]]:
-    """Any line that an agent's lenient reader could take for a heading counts as one."""
+    """One call for each file of a patch. Any line that an agent's lenient reader could take for a heading is one."""
     sections: list[tuple[str, str, list[str]]] = []
     for line in patch.split("\n"):
         if (bare := line.strip()).startswith((_ADD, _UPDATE, _MOVE, _DELETE)):
@@ -16,7 +16,7 @@ def calls_in_patch(patch: str) -> list[tuple[str, dict[str, object]]]:
 
 
 def calls_in_command(command: str) -> list[tuple[str, dict[str, object]]]:
-    """Codex also takes a patch through its shell tool: `cd src && apply_patch <<EOF`."""
+    """The calls of a patch that Codex passes through its shell tool, as in `cd src && apply_patch <<EOF`."""
     lead, begins, patch = command.partition("*** Begin Patch")
     line = lead.rstrip().rpartition("\n")[2]
     if not begins or not ("apply_patch" in line or "applypatch" in line):

@@ -34,7 +34,7 @@ def compile_any(patterns: Iterable[PathPattern]) -> "Pattern[str]":
 
 
 def rule_pattern(pattern: str, project: str, home: str, wide: bool) -> PathPattern:
-    """`wide` is for deny and ask: `dir/**` is any folder of that name, and links in the pattern are followed."""
+    """Compile a rule's path. With `wide`, as for deny and ask, `dir/**` is at any depth and links are followed."""
     if pattern.startswith("//"):
         return anchored("/", pattern, wide, follow=True)
     for start in ("~", "$HOME", "${HOME}"):
@@ -56,8 +56,8 @@ def anchored(root: str, pattern: str, wide: bool, follow: bool) -> PathPattern:
     fixed = list(dict.fromkeys(fixed))
     tail = "".join("(?:/[^/]+)*" if segment == "**" else "/" + _segment(segment) for segment in segments[count:])
     # A folder's name covers what is in it, but in an allow rule a final * stays within one folder.
-    if wide or not tail or not WILD.search(segments[-1]) or pattern.endswith("/"):
-        tail += "" if segments[-1:] == ["**"] else _BELOW
+    if segments[-1:] != ["**"] and (wide or not tail or not WILD.search(segments[-1]) or pattern.endswith("/")):
+        tail += _BELOW
     source = "(?:" + "|".join(escape(path.rstrip("/")) for path in fixed) + ")" + tail
     # Brackets are as often part of a name, as in app/[id]/page.tsx.
     if "[" in pattern and "\\" not in pattern:
@@ -103,7 +103,7 @@ def is_direct(folder: str, relative: str) -> bool:
 
 
 def spellings_in_bulk(path: str) -> tuple[str, ...]:
-    """The same, resolving each folder once for all the files in it."""
+    """As `spellings`, but each folder is resolved once for all the files in it."""
     folder, _, name = path.rpartition("/")
     try:
         if name == ".." or os.path.islink(path):
@@ -116,7 +116,7 @@ def spellings_in_bulk(path: str) -> tuple[str, ...]:
 
 @lru_cache(maxsize=1024)
 def _folder_spellings(folder: str, inode: int) -> tuple[str, ...]:
-    """The inode is in the key so that a link that was pointed elsewhere is resolved again."""
+    # The inode is in the cache's key, so that a link that was pointed elsewhere is resolved again.
     return spellings(folder)
 
 

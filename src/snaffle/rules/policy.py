@@ -29,7 +29,7 @@ class Policy(Engine):
         self.project, self.home, self.write, self.protected = project, home, write, protected
 
     def decide(self, tool: str, input: Mapping[str, object], cwd: Path | None = None) -> Verdict:
-        """Never raises: a guard that breaks denies."""
+        """The verdict on one call. It never raises: if the engine breaks, the call is denied."""
         ruling = self.judge(tool, input, cwd)
         return Verdict(ruling.action, ruling.reason, ruling.source)
 

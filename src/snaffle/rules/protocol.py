@@ -58,7 +58,7 @@ class ProtocolError(SnaffleError):
 
 
 class HookEvent:
-    """Not a dataclass, since importing that module takes longer than the whole hook may."""
+    """One event from an agent. It is no dataclass, since that import takes longer than the whole hook may."""
 
     name = ""
     """The agent's own name for the event."""
@@ -69,7 +69,7 @@ class HookEvent:
     """Where the calls' relative paths start. It includes a `workdir`."""
     model = ""
     id = ""
-    """Of the tool use, the same before and after it."""
+    """The id of the tool use, the same before and after it."""
     calls: tuple[tuple[str, Fields], ...] = ()
     """Each a tool and its input, as rules name them. A patch gives one for each file."""
     text = ""
@@ -97,7 +97,7 @@ def read_event(agent: str, data: object) -> HookEvent:
 
 
 def canonical_calls(tool: str, input: Fields, servers: tuple[str, ...] = ()) -> tuple[tuple[str, Fields], ...]:
-    """`servers` are OpenCode's MCP servers, whose tools it calls `server_tool`."""
+    """An agent's call under the names that rules use. OpenCode calls the tools of its MCP `servers` `server_tool`."""
     if tool in ("apply_patch", "patch"):
         calls = calls_in_patch(_text(input, "command") or _text(input, "patchText"))
         if not calls:
@@ -114,7 +114,7 @@ def canonical_calls(tool: str, input: Fields, servers: tuple[str, ...] = ()) -> 
 
 
 def permission(agent: str, action: str, reason: str) -> Fields | None:
-    """Before a call. Only Claude Code can be told to ask or to allow: elsewhere an `ask` denies.
+    """The reply that decides a call. Only Claude Code can be told to ask or to allow: elsewhere an `ask` denies.
 
     `allow` skips the agent's own prompt. To leave the call to the agent, print nothing.
     """
@@ -130,7 +130,7 @@ def permission(agent: str, action: str, reason: str) -> Fields | None:
 
 
 def feedback(event: HookEvent, text: str) -> Fields | None:
-    """Words for the model. After a call or a prompt they are added to it; at a stop they send the agent back."""
+    """The reply that gives the model text. It is added to a result or a prompt; at a stop it sends the agent back."""
     if not text.strip():
         return None
     if event.kind == "stop" or event.agent == "opencode":
@@ -139,7 +139,7 @@ def feedback(event: HookEvent, text: str) -> Fields | None:
 
 
 def with_warning(reply: Fields | None, warning: str) -> Fields | None:
-    """Words for the user, which change no decision."""
+    """The reply, with a message for the user that changes no decision."""
     return {**(reply or {}), "systemMessage": warning} if warning else reply
 
 

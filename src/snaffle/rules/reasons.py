@@ -66,7 +66,9 @@ def unknown(why: str) -> Ruling:
 
 
 def outside_scope(subject: str, scope: Sequence[str] | None) -> Ruling:
-    places = "inside the project" if scope is None else f"in {', '.join(scope)}" if scope else "nothing in the project"
+    places = "inside the project"
+    if scope is not None:
+        places = f"in {', '.join(scope)}" if scope else "nothing in the project"
     reason = f"{subject} is outside the write scope. You may write {places}, and in a temporary folder."
     return Ruling("deny", reason, "scope.write")
 

@@ -12,6 +12,8 @@ if TYPE_CHECKING:
 READERS = frozenset({"Read", "Grep", "Glob", "LS", "NotebookRead"})
 WRITERS = frozenset({"Edit", "Write", "MultiEdit", "NotebookEdit"})
 ALIASES = {"Task": "Agent"}
+STRICTNESS = ("allow", "ask", "deny")
+"""The actions of a rule, the loosest first."""
 _WITH_SUBJECT = frozenset(
     name.lower() for name in (*READERS, *WRITERS, "Bash", "WebFetch", "WebSearch", "Skill", "Agent", "Task")
 )
@@ -22,7 +24,7 @@ _ACTIONS: "dict[str, Literal['allow', 'ask', 'deny']]" = {"allow": "allow", "ask
 
 
 class Rule(Record):
-    """Holds only strings, so a cache needs no more than `marshal` of `vars(rule)`, and `Rule(**fields)`."""
+    """A parsed rule. It holds only plain values, so that the hook can cache `vars(rule)` with `marshal`."""
 
     action: "Literal['allow', 'ask', 'deny']"
     text: str
@@ -64,7 +66,7 @@ class Rule(Record):
 
 
 def names_tool(name: str, tool: str) -> bool:
-    """A rule's tool may be a glob, or an MCP server, which stands for all of its tools."""
+    """Whether a rule's tool name covers this tool. The name may be a glob, or an MCP server with all its tools."""
     if name.startswith("mcp__") and name.count("__") == 1:
         name += "__*"
     return matches(name, tool)
@@ -76,7 +78,10 @@ def arguments_named(rule: Rule) -> list[str]:
         return []
     from snaffle.rules.conditions import conditions  # slow to import
 
-    return list(dict.fromkeys(condition.name.partition(".")[0] for condition in conditions(rule.pattern)))
+    try:
+        return list(dict.fromkeys(condition.name.partition(".")[0] for condition in conditions(rule.pattern)))
+    except ValueError:  # A pattern of the tool's own only looked like a condition.
+        return []
 
 
 def _takes_conditions(tool: str, pattern: str) -> bool:
@@ -84,7 +89,7 @@ def _takes_conditions(tool: str, pattern: str) -> bool:
 
 
 def _check_conditions(tool: str, pattern: str) -> None:
-    """An agent's own tool that snaffle doesn't know, such as `PowerShell(ls *)`, may have patterns of its own."""
+    """Raise ValueError for a malformed condition. An agent's own tool may have other patterns: `PowerShell(ls *)`."""
     is_agents_own = (tool[0].isupper() or tool.startswith("mcp__")) and not regex(r"[\w.-]+ *:? *[<>=!]").match(pattern)
     if _takes_conditions(tool, pattern) and not is_agents_own:
         from snaffle.rules.conditions import conditions  # slow to import

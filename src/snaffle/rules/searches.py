@@ -13,7 +13,7 @@ import snaffle.secrets as secrets
 from snaffle.fast_imports import Iterator, Record, Sequence
 from snaffle.fast_imports.regex import regex
 from snaffle.rules import reasons, worktrees
-from snaffle.rules.files import Files
+from snaffle.rules.files import FileRules
 from snaffle.rules.limits import MAX_PATH, MAX_SEARCHED_FILES, MAX_SEARCHED_FOLDERS
 from snaffle.rules.reasons import Ruling
 from snaffle.rules.rule import Rule
@@ -21,12 +21,14 @@ from snaffle.rules.wildcard import matches
 
 _NOT_THE_USERS = frozenset({".git", "node_modules", ".venv", "venv", "__pycache__", "site-packages", ".next", ".tox"})
 _SETTLED_NS = 2 * 10**9
-"""A folder that changed more lately may change again within the same tick of the clock."""
+"""How old a folder's last change must be for its listing to be cached. A newer one may repeat within a clock tick."""
 _NOT_LITERAL = r"(?:\\[^|(){}?+]|\[\^?\]?(?:\[:\w+:\]|[^\]])*\]|[^\\|])\\?(?:[?*]|\{[\d,]*\\?\})|\\[xpPu]\{?\w*|\\\w"
 _PIECES = rf"\(\?[\w:-]*|{_NOT_LITERAL}|\[\^?\]?(?:\[:\w+:\]|[^\]])*\]|[\\.^$+?*(){{}}<>]"
 
 
-class Search(Record):
+class TextSearch(Record):
+    """A recursive search, whichever tool or program makes it."""
+
     patterns: Sequence[str] | None
     """None if any line may be printed."""
     roots: Sequence[str]
@@ -39,7 +41,7 @@ class Search(Record):
     """How to leave out a file, with {} for its name."""
 
 
-def stop_search(search: Search, files: Files, subject: str) -> Ruling | None:
+def stop_search(search: TextSearch, files: FileRules, subject: str) -> Ruling | None:
     includes = [glob for each in search.includes for glob in _without_braces(each)]
     excludes = [glob for each in search.excludes for glob in _without_braces(each)]
     for root in search.roots:
@@ -59,11 +61,11 @@ def stop_search(search: Search, files: Files, subject: str) -> Ruling | None:
 
 
 def type_globs(types: list[str]) -> list[str]:
-    """ripgrep's types of file, as far as a secret may be one."""
+    """The globs for ripgrep's file types. They are exact only for the types that a secret file may have."""
     return [f"*.{'y*ml' if name == 'yaml' else name}" for name in types]
 
 
-def _unreadable_below(root: str, files: Files) -> Iterator[tuple[str, Rule]]:
+def _unreadable_below(root: str, files: FileRules) -> Iterator[tuple[str, Rule]]:
     known = files.memo.listings() if files.memo else {}
     folders = [root]
     for folder in folders:  # grows as it goes, so shallow folders come first
@@ -82,7 +84,7 @@ def _unreadable_below(root: str, files: Files) -> Iterator[tuple[str, Rule]]:
                 yield path, rule
 
 
-def _list(folder: str, files: Files) -> tuple[list[str], list[str]]:
+def _list(folder: str, files: FileRules) -> tuple[list[str], list[str]]:
     """The folders in it, and the files that some rule may cover."""
     folders, guarded = [], []
     ruled, at_home = files.ruled("deny", "Read").any, folder.startswith(files.home + "/.")
@@ -99,7 +101,7 @@ def _list(folder: str, files: Files) -> tuple[list[str], list[str]]:
     return folders, guarded
 
 
-def _reaches(search: Search, root: str, path: str, includes: list[str], excludes: list[str]) -> bool:
+def _reaches(search: TextSearch, root: str, path: str, includes: list[str], excludes: list[str]) -> bool:
     relative = path[len(root) :].lstrip("/")
     parts = relative.split("/")
     if any(_fits(excludes, "/".join(parts[:end])) for end in range(1, len(parts) + 1)):
@@ -112,7 +114,7 @@ def _reaches(search: Search, root: str, path: str, includes: list[str], excludes
 
 
 def _is_ignored(path: str, root: str) -> bool:
-    """By the .gitignore files above it. A folder that was named for the search is not skipped."""
+    """Whether the .gitignore files above a path hide it. The folder that was named for the search is not hidden."""
     if not (top := worktrees.find_top(root)):
         return False
     parts, ignored = path[len(top) + 1 :].split("/"), False
@@ -148,7 +150,7 @@ def _without_braces(glob: str) -> list[str]:
     return [each for choice in choices.split(",")[:20] for each in _without_braces(start + choice + end)]
 
 
-def _hits(search: Search, path: str) -> bool:
+def _hits(search: TextSearch, path: str) -> bool:
     """Whether a line may match. No pattern is run: a line must hold the plain words of one of its alternatives."""
     lines = [line for line in _text(path).lower().splitlines() if line.strip()]
     if search.patterns is None or sum(map(len, search.patterns)) > MAX_PATH:

@@ -21,7 +21,7 @@ def host_of(url: str) -> str:
 
 
 def _dotted(host: str) -> str:
-    """`127.1` and `0x7f000001` are 127.0.0.1."""
+    """An IPv4 address in its usual form: `127.1` and `0x7f000001` are 127.0.0.1."""
     from socket import inet_aton, inet_ntoa
 
     try:
@@ -35,7 +35,10 @@ def _ascii(host: str) -> str:
 
 
 def _is_domain(pattern: str, host: str) -> bool:
-    """A leading `*.` is any number of labels. Another `*` stays in its label, so `example.*` isn't example.evil.com."""
+    """Whether a host matches a domain pattern.
+
+    A leading `*.` is any number of labels. Another `*` stays in its label, so `example.*` isn't example.evil.com.
+    """
     wanted, labels = _ascii(regex(r"(?<!:):\d+$").sub("", pattern).strip("[]")).split("."), host.split(".")
     if wanted[0] == "*" and len(labels) > len(wanted):
         labels = labels[-len(wanted) :]
@@ -43,7 +46,7 @@ def _is_domain(pattern: str, host: str) -> bool:
 
 
 def meets_conditions(pattern: str, input: Mapping[str, object], strictly: bool) -> bool:
-    """`Tool(name:value)` and `Tool(name>number)` test the arguments of the call."""
+    """Whether a call's arguments meet the conditions of `Tool(name:value)` or `Tool(name>number)`."""
     from snaffle.rules.conditions import conditions  # slow to import
 
     try:
@@ -53,7 +56,7 @@ def meets_conditions(pattern: str, input: Mapping[str, object], strictly: bool) 
 
 
 def pattern_matches(pattern: str, tool: str, input: Mapping[str, object], strictly: bool) -> bool:
-    """`strictly` is for what loosens: an allow rule, or an exception to another."""
+    """Whether a call matches a pattern. `strictly` is for what loosens: an allow rule, or an exception."""
     if not pattern:
         return True
     names_argument = tool not in SUBJECTS or regex(r"[\w-]*").findall(pattern)[0] in input

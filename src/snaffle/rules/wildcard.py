@@ -17,7 +17,7 @@ def matches(pattern: str, text: str) -> bool:
 
 
 def matches_words(pattern: str, text: str) -> bool:
-    """A final ` *` also matches the end of the text."""
+    """As `matches`, but a final ` *` also matches the end of the text."""
     return matches(pattern, text) or (pattern.endswith(" *") and matches(pattern[:-2], text))
 
 
@@ -26,5 +26,5 @@ def within(path: str, folder: str) -> bool:
 
 
 def modern(pattern: str) -> str:
-    """A final `:*` is the older spelling of ` *`."""
+    """The pattern with ` *` in place of a final `:*`, which is its older spelling."""
     return pattern[:-2].rstrip() + " *" if pattern.endswith(":*") else pattern

@@ -2,21 +2,21 @@
 
 from snaffle.errors import SnaffleError
 from snaffle.rules import reasons
-from snaffle.rules.files import Files
+from snaffle.rules.files import FileRules
 from snaffle.rules.lost_work import commit_hooks
 from snaffle.rules.lost_work.git_commands import lost_by_git
 from snaffle.rules.lost_work.removals import lost_by_removing
-from snaffle.rules.lost_work.repository import Repositories
+from snaffle.rules.lost_work.repository import GitStates
 from snaffle.rules.paths import Globber
 from snaffle.rules.reasons import Ruling
 from snaffle.rules.shell.dangers import removed_files
 from snaffle.rules.shell.effects import Effects
 
 
-def stop_loss(effects: Effects, files: Files, globber: Globber) -> Ruling | None:
+def stop_loss(effects: Effects, files: FileRules, globber: Globber) -> Ruling | None:
     """The question or the denial for the first command that would lose work."""
     assert files.built_in
-    action, repositories, removed = files.built_in.lost_work, Repositories(files), removed_files(effects)
+    action, repositories, removed = files.built_in.lost_work, GitStates(files), removed_files(effects)
     for call in effects.settled_calls():
         subject = f"`{call.command.text:.200}`"
         try:

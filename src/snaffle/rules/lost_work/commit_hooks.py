@@ -6,7 +6,7 @@
 import os
 
 from snaffle.rules import worktrees
-from snaffle.rules.files import Files
+from snaffle.rules.files import FileRules
 from snaffle.rules.shell.dangers import HOOK_SWITCHES
 from snaffle.rules.shell.effects import Effects
 from snaffle.rules.shell.invocation import Access, Invocation
@@ -17,14 +17,14 @@ _UNINSTALLS = tuple(f"{name} uninstall" for name in ("pre-commit", "prek", "left
 _SETTINGS = (".husky", ".githooks", ".pre-commit-config.yaml", "lefthook.yml", ".lefthook.yml", "lefthook.yaml")
 
 
-def going_round(effects: Effects, files: Files) -> Invocation | None:
+def going_round(effects: Effects, files: FileRules) -> Invocation | None:
     """The first call that skips, removes or rewrites the hooks of a repository that has some."""
     changing = {access.command for access in effects.accesses if _changes_hooks(access)}
     skipping = (call for call in effects.settled_calls() if call.command in changing or _skips(call, effects))
     return next((call for call in skipping if _has_hooks(call.folders[0], files)), None)
 
 
-def _has_hooks(folder: str, files: Files) -> bool:
+def _has_hooks(folder: str, files: FileRules) -> bool:
     folder = files.project if HOLE in folder else folder
     if files.at(folder).is_scratch(folder) or not (top := worktrees.find_top(folder)):
         return False
@@ -34,7 +34,7 @@ def _has_hooks(folder: str, files: Files) -> bool:
 
 
 def _changes_hooks(access: Access) -> bool:
-    """Editing a tracked hook is ordinary work, which shows in the diff. Making a hook runnable turns it on."""
+    """Whether an access could turn a hook off. Editing a tracked hook shows in the diff, so that does not count."""
     program, words = (access.call.arguments.program, access.call.words[1:3]) if access.call else ("", ())
     if access.role not in "wx" or (program == "chmod" and any("+x" in word or word[:1] == "7" for word in words)):
         return False
@@ -45,9 +45,8 @@ def _changes_hooks(access: Access) -> bool:
 def _skips(call: Invocation, effects: Effects) -> bool:
     arguments = call.arguments
     if arguments.name in _HOOKED:
-        by_setting = (
-            "hookspath" in " ".join([*arguments.flags.get("-c", ()), *arguments.flags.get("--config-env", ())]).lower()
-        )
+        settings = [*arguments.flags.get("-c", ()), *arguments.flags.get("--config-env", ())]
+        by_setting = "hookspath" in " ".join(settings).lower()
         return arguments.has("--no-verify") or by_setting or not effects.variables.isdisjoint(HOOK_SWITCHES)
     if arguments.name == "git config":
         words = [word.lower() for word in arguments.operands[1:]]

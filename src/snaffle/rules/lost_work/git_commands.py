@@ -7,7 +7,7 @@ import os
 
 from snaffle.errors import SnaffleError
 from snaffle.fast_imports import Callable, Sequence
-from snaffle.rules.lost_work.repository import Repositories, Repository, Work, describe, is_disposable, listed
+from snaffle.rules.lost_work.repository import GitState, GitStates, UnsavedFile, describe, is_disposable, listed
 from snaffle.rules.shell.effects import Effects
 from snaffle.rules.shell.invocation import Invocation
 from snaffle.rules.shell.words import HOLE
@@ -21,13 +21,13 @@ _DATABASES = (".db", ".sqlite", ".sqlite3")
 class GitCall:
     """One git command, with the repository that it works on."""
 
-    def __init__(self, call: Invocation, effects: Effects, repositories: Repositories) -> None:
+    def __init__(self, call: Invocation, effects: Effects, repositories: GitStates) -> None:
         self.call, self.has, self.flags = call, call.arguments.has, call.arguments.flags
         self.operands = _operands(call)
         self.repositories, self._effects = repositories, effects
 
-    def repository(self) -> Repository:
-        """Git is first looked at here. Raises `NoRepositoryError` where there is nothing to lose."""
+    def repository(self) -> GitState:
+        """The repository that the command works on. Raises `NoRepositoryError` where there is nothing to lose."""
         if self.call.remote:
             raise SnaffleError("it runs on another machine or in a container")
         if self.has("--git-dir --work-tree") or not self._effects.variables.isdisjoint(_ELSEWHERE):
@@ -59,7 +59,7 @@ class GitCall:
                 return f"refs/heads/{names[0]}"
         return self.repository().current_ref()
 
-    def changes(self, paths: Sequence[str] = (), staged: bool = True) -> list[Work]:
+    def changes(self, paths: Sequence[str] = (), staged: bool = True) -> list[UnsavedFile]:
         """The uncommitted changes to tracked files. A path that can't be known stands for all."""
         if self.is_stashed(untracked=False):
             return []
@@ -93,7 +93,7 @@ class NoRepositoryError(Exception):
     """The command works on no repository, or on one in a temporary folder."""
 
 
-def lost_by_git(call: Invocation, effects: Effects, repositories: Repositories) -> str:
+def lost_by_git(call: Invocation, effects: Effects, repositories: GitStates) -> str:
     name, arguments = call.arguments.name.removeprefix("git "), call.arguments
     if name not in _COMMANDS or arguments.has("--help -h") or arguments.is_dry_run:
         return ""
@@ -113,7 +113,7 @@ def _reset(git: GitCall) -> str:
 
 
 def _checkout(git: GitCall) -> str:
-    """Also `git switch`, which takes no paths."""
+    """`git checkout`, and `git switch`, which takes no paths."""
     paths, source = git.flags.get("--"), git.operands
     if paths is not None:
         paths = [value for flag, value, _ in git.call.arguments.values if flag == "--"]
@@ -156,20 +156,22 @@ def _clean(git: GitCall) -> str:
     if git.is_stashed(untracked=True) and not git.has("-x -X"):
         return ""
     repository, unknown = git.repository(), HOLE in "".join(git.call.words)
-    options = ["-d", "-x"] if unknown else [flag for flag in ("-d", "-x", "-X") if flag in git.flags]
+    options: list[str] = ["-d", "-x"] if unknown else [flag for flag in ("-d", "-x", "-X") if flag in git.flags]
     if not unknown:
         options += [*(f"--exclude={pattern}" for pattern in git.flags.get("--exclude", ())), "--", *git.operands]
-    forces = sum(
-        word.count("f") if word[:2] != "--" else word.startswith("--f") for word in git.call.words if word[:1] == "-"
-    )
-    said = repository.ask("clean", "--dry-run", *(["-ff"] if forces > 1 else []), *options).split("\n")
+    flags = [word for word in git.call.words if word.startswith("-")]
+    if sum(flag.startswith("--f") if flag.startswith("--") else flag.count("f") for flag in flags) > 1:
+        options.insert(0, "-ff")  # Forced twice, it removes nested repositories too.
+    said = repository.ask("clean", "--dry-run", *options).split("\n")
     names = [line.removeprefix("Would remove ") for line in said if line.startswith("Would remove ")]
     if not names:
         return ""
     # A name that git had to quote can't be given back to it.
     pathspecs = ["."] if names[500:] or any(name[0] == '"' for name in names) else [f":(literal){n}" for n in names]
     work = [each for each in repository.work(pathspecs, ignored=git.has("-x -X")) if each.untracked]
-    work += [Work(name, untracked=True) for name in names if name.endswith(_DATABASES) and not is_disposable(name)]
+    work += [
+        UnsavedFile(name, untracked=True) for name in names if name.endswith(_DATABASES) and not is_disposable(name)
+    ]
     return describe(list(dict.fromkeys(work))) or _unwires(repository.folder, names)
 
 
@@ -272,8 +274,8 @@ def _push(git: GitCall) -> str:
     return "" if git.operands[1:] else _push_to_upstream(repository, git.current_ref())
 
 
-def _push_to_upstream(repository: Repository, ref: str) -> str:
-    """A branch may be set to push to one of another name."""
+def _push_to_upstream(repository: GitState, ref: str) -> str:
+    """The loss when a branch is set to push to the default branch, under another name."""
     target = repository.ask("for-each-ref", "--format=%(push:lstrip=3)", ref)
     return f"rewrite the default branch, {target}, on the remote" if target in repository.default_branches() else ""
 

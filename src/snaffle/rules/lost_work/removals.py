@@ -6,7 +6,7 @@
 import os
 
 from snaffle.fast_imports import Sequence
-from snaffle.rules.lost_work.repository import Repositories, Repository, Work, describe
+from snaffle.rules.lost_work.repository import GitState, GitStates, UnsavedFile, describe
 from snaffle.rules.paths import Globber
 from snaffle.rules.shell.accesses import absolute, targets
 from snaffle.rules.shell.invocation import Access
@@ -17,11 +17,11 @@ from snaffle.rules.wildcard import matches, within
 MAX_PATHSPECS = 500
 
 
-def lost_by_removing(accesses: Sequence[Access], repositories: Repositories, globber: Globber) -> str:
-    """Completes "The command would…". Empty if nothing would be lost."""
+def lost_by_removing(accesses: Sequence[Access], repositories: GitStates, globber: Globber) -> str:
+    """The loss from removing these files, in words that complete "The command would…". Empty if there is none."""
     files, work = repositories.files, []
     made = files.memo.made() if files.memo and accesses else []
-    by_top: dict[str, tuple[Repository, list[str]]] = {}
+    by_top: dict[str, tuple[GitState, list[str]]] = {}
     for access in accesses:
         if HOLE in (path := absolute(access.path, access.folders[0], files)):
             work += _matching(path, access.folders[0], repositories)
@@ -43,15 +43,13 @@ def lost_by_removing(accesses: Sequence[Access], repositories: Repositories, glo
         keeps_index = accesses[0].call.arguments.program != "git"  # type: ignore[union-attr]
         work += [each for each in found if each.modified or each.untracked or not keeps_index]
     loss = describe(work)
-    return (
-        f"{loss}, for all that is known before it runs"
-        if loss and any(HOLE in each.path for each in accesses)
-        else loss
-    )
+    if loss and any(HOLE in each.path for each in accesses):
+        return f"{loss}, for all that is known before it runs"
+    return loss
 
 
-def _matching(path: str, folder: str, repositories: Repositories) -> list[Work]:
-    """For a path with holes: the work that it may stand for."""
+def _matching(path: str, folder: str, repositories: GitStates) -> list[UnsavedFile]:
+    """The unsaved files that a partly unknown path may stand for."""
     if any(is_fresh(source) or "TMP" in source or "TEMP" in source for source, _ in HOLES.findall(path)):
         return []
     known, *_ = path.partition(HOLE)
@@ -83,5 +81,5 @@ def _is_below(path: str, folders: set[str]) -> bool:
     return path != "/"
 
 
-def _has_unpushed(repository: Repository) -> bool:
+def _has_unpushed(repository: GitState) -> bool:
     return bool(repository.ask("rev-list", "--max-count=1", "--branches", "--not", "--remotes"))

@@ -11,7 +11,7 @@ from snaffle.errors import SnaffleError
 from snaffle.fast_imports import Iterable, Record, Sequence
 from snaffle.fast_imports.regex import regex
 from snaffle.rules import worktrees
-from snaffle.rules.files import Files
+from snaffle.rules.files import FileRules
 from snaffle.rules.limits import GIT_SECONDS
 from snaffle.rules.shell.words import HOLE, shown
 from snaffle.rules.wildcard import within
@@ -30,7 +30,7 @@ _PLAIN_SETTINGS = frozenset({"core", "remote", "branch", "user", "pull", "push",
 _CONFLICTS = ("DD", "AU", "UD", "UA", "DU", "AA", "UU")
 
 
-class Work(Record):
+class UnsavedFile(Record):
     """A file that holds something which no commit does."""
 
     path: str
@@ -40,14 +40,14 @@ class Work(Record):
     untracked: bool = False
 
 
-class Repositories:
+class GitStates:
     """The repositories that one call touches, under one time limit."""
 
-    def __init__(self, files: Files) -> None:
+    def __init__(self, files: FileRules) -> None:
         self.files, self._deadline = files, time.monotonic() + GIT_SECONDS
 
-    def at(self, folder: str) -> "Repository | None":
-        """None outside a repository, and in a temporary folder."""
+    def at(self, folder: str) -> "GitState | None":
+        """The repository that holds a folder. None outside a repository, and in a temporary folder."""
         if HOLE in folder:
             if "mktemp" in folder or "TMP" in folder:
                 return None
@@ -60,17 +60,17 @@ class Repositories:
         is_own = bool(own) and within(common, worktrees.common_folder(own))
         if not is_own and _may_run_programs(f"{common}/config"):
             raise SnaffleError(f"{top} is another repository, whose settings could make git run a program")
-        return Repository(top, real, self._deadline, is_own)
+        return GitState(top, real, self._deadline, is_own)
 
 
-class Repository:
+class GitState:
     def __init__(self, top: str, folder: str, deadline: float, is_own: bool) -> None:
         self.top, self._deadline, self._is_own = top, deadline, is_own
         self.folder = folder if os.path.isdir(folder) else top  # noqa: PTH112
         """Where the command runs, and so where its paths start."""
 
     def ask(self, *arguments: str, may_fail: bool = False) -> str:
-        """Raises SnaffleError if git can't say."""
+        """The output of a git command. Raises SnaffleError if it fails or times out."""
         from pathlib import Path  # slow to import, like git
 
         from snaffle.git import git
@@ -91,8 +91,8 @@ class Repository:
             raise SnaffleError(f"{shown(name):.100} is only known when it runs")
         return self.ask("rev-parse", "--quiet", "--verify", "--end-of-options", f"{name}^{{commit}}", may_fail=True)
 
-    def work(self, pathspecs: Sequence[str] = (), ignored: bool = False) -> list[Work]:
-        """With `ignored`, secret files count too, which nothing can make again."""
+    def work(self, pathspecs: Sequence[str] = (), ignored: bool = False) -> list[UnsavedFile]:
+        """The changed and untracked files. With `ignored`, also the ignored secret files, which nothing rebuilds."""
         options = ["--porcelain", "--no-renames", "--untracked-files=all", *(["--ignored=matching"] if ignored else [])]
         found, conflicts = [], set()
         for entry in self.names("status", *options, "--", *pathspecs):
@@ -101,11 +101,11 @@ class Repository:
                 conflicts.add(path)
             elif code in ("??", "!!"):
                 if self.is_secret(path) or (code == "??" and not is_disposable(path)):
-                    found.append(Work(path, untracked=True))
+                    found.append(UnsavedFile(path, untracked=True))
             elif code.strip(" D"):
-                found.append(Work(path, staged=code[0] not in " D", modified=code[1] not in " D"))
+                found.append(UnsavedFile(path, staged=code[0] not in " D", modified=code[1] not in " D"))
         resolved = conflicts.intersection(self.edited_since_conflict()) if conflicts else ()
-        return found + [Work(path, modified=True) for path in sorted(resolved)]
+        return found + [UnsavedFile(path, modified=True) for path in sorted(resolved)]
 
     def edited_since_conflict(self) -> list[str]:
         """The files that differ from what the merge, rebase or pick in progress left."""
@@ -128,12 +128,11 @@ class Repository:
         """Whether the default branch has all that a branch changed, as after a squash or a rebase."""
         for name in self.default_branches():
             for main in (f"refs/remotes/origin/{name}", f"refs/heads/{name}"):
-                base = self.ask("merge-base", main, ref, may_fail=True) if main != ref and self.commit(main) else ""
-                if (
-                    base
-                    and (changed := set(self.differing(base, ref)))
-                    and changed.isdisjoint(self.differing(main, ref))
-                ):
+                if main == ref or not self.commit(main):
+                    continue
+                base = self.ask("merge-base", main, ref, may_fail=True)
+                changed = set(self.differing(base, ref)) if base else set()
+                if changed and changed.isdisjoint(self.differing(main, ref)):
                     return True
         return False
 
@@ -149,7 +148,7 @@ class Repository:
 
 
 def _may_run_programs(config: str) -> bool:
-    """An agent may have written a repository's settings, and this runs outside its sandbox."""
+    """Whether a git config could start a program. An agent may have written it, and git runs here unsandboxed."""
     try:
         with open(config, errors="replace") as file:  # noqa: PTH123
             sections = regex(r"\[\s*([\w-]*)").findall(file.read().lower())
@@ -166,8 +165,8 @@ def is_disposable(path: str) -> bool:
     return is_output or any(part.endswith(BY_PRODUCTS) for part in parts)
 
 
-def describe(work: Sequence[Work]) -> str:
-    """Completes "The command would…". Empty for no work."""
+def describe(work: Sequence[UnsavedFile]) -> str:
+    """The loss of these files, in words that complete "The command would…". Empty for no files."""
     changed, untracked = ([each.path for each in work if each.untracked == kind] for kind in (False, True))
     parts = [f"uncommitted changes to {listed(changed)}"] if changed else []
     if untracked:

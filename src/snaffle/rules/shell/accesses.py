@@ -1,4 +1,4 @@
-"""Holds the files that a command line touches against the rules on files."""
+"""Checks the files that a command line touches against the rules on files."""
 
 # Paths stay strings: pathlib is several times slower.
 # ruff: noqa: PTH118, PTH119, PTH120
@@ -8,7 +8,7 @@ import os
 import snaffle.secrets as secrets
 from snaffle.fast_imports import Callable, Iterator, Sequence
 from snaffle.fast_imports.regex import regex
-from snaffle.rules.files import READS, TEMPORARY, Files
+from snaffle.rules.files import READS, TEMPORARY, FileRules
 from snaffle.rules.limits import MAX_PATH, PIECE, WorkLimit
 from snaffle.rules.paths import WILD, Globber, spellings
 from snaffle.rules.reasons import Ruling
@@ -23,7 +23,7 @@ _VERBS = {"r": "Reading", "u": "Reading", "x": "Removing or replacing"}
 _EXAMPLES = ("example", "sample", "template", ".dist", ".tpl")
 
 
-def decide_accesses(effects: Effects, files: Files, budget: WorkLimit) -> Ruling | None:
+def decide_accesses(effects: Effects, files: FileRules, budget: WorkLimit) -> Ruling | None:
     """The first denial, or else the first question."""
     reads_matter = files.built_in or files.ruled("deny", "Read").entries or files.ruled("ask", "Read").entries
     asked, globber, seen, planned = None, Globber(budget), set(), list[str]()
@@ -47,8 +47,8 @@ def decide_accesses(effects: Effects, files: Files, budget: WorkLimit) -> Ruling
     return asked
 
 
-def targets(access: Access, files: Files, globber: Globber) -> Iterator[tuple[str, tuple[str, ...], bool]]:
-    """Each path that an access may reach, and whether it is sure enough to be held against the scope."""
+def targets(access: Access, files: FileRules, globber: Globber) -> Iterator[tuple[str, tuple[str, ...], bool]]:
+    """Each file that an access may reach: its role, its spellings, and whether it is sure enough for the scope."""
     role = access.role
     for at, folder in enumerate(access.folders[:1] if access.path.startswith("/") else access.folders):
         path = absolute(access.path, folder, files)
@@ -70,7 +70,7 @@ def targets(access: Access, files: Files, globber: Globber) -> Iterator[tuple[st
             yield role, files.spellings(target, follow_last=role != "x"), at == 0
 
 
-def absolute(word: str, folder: str, files: Files) -> str:
+def absolute(word: str, folder: str, files: FileRules) -> str:
     """A path from the root, unless it starts with a hole."""
     path = word if word.startswith(("/", HOLE)) else f"{folder}/{word}"
     if (start := HOLES.match(path)) and start[1] in PROJECT_ROOTS:
@@ -78,8 +78,11 @@ def absolute(word: str, folder: str, files: Files) -> str:
     return path
 
 
-def _milder_role(access: Access, real: str, effects: Effects, files: Files, budget: WorkLimit) -> str:
-    """Making an env file from its example shows no secret, and nor does copying one to another secret file."""
+def _milder_role(access: Access, real: str, effects: Effects, files: FileRules, budget: WorkLimit) -> str:
+    """A milder role for a copy that shows no secret: empty if there is none, and `-` if it needs no check.
+
+    Such a copy makes an env file from its example, or copies one secret file to another.
+    """
     if not secrets.is_secret_name(real):
         return ""
     budget.spend(len(effects.accesses) + len(effects.calls))
@@ -99,11 +102,11 @@ def _milder_role(access: Access, real: str, effects: Effects, files: Files, budg
 
 
 def _overwrites(access: Access, real: str, effects: Effects) -> bool:
-    """`cp -n` and `[ -f .env ] || cp …` leave a file that is there alone."""
+    """Whether a copy replaces an existing file, as `cp -n` and `[ -f .env ] || cp …` do not."""
     tests = (call for call in effects.calls if call.arguments.program in ("[", "test"))
     tested = access.command.conditional and any(access.path in call.words for call in tests)
     return os.path.lexists(real) and not tested and {"-n", "--no-clobber"}.isdisjoint(access.command.words)
 
 
-def _subject(access: Access, files: Files, paths: Sequence[str]) -> Callable[[], str]:
+def _subject(access: Access, files: FileRules, paths: Sequence[str]) -> Callable[[], str]:
     return lambda: f"{_VERBS.get(access.role, 'Writing')} {files.name(paths)} in `{access.command.text:.200}`"

@@ -2,9 +2,9 @@
 
 from snaffle.fast_imports import Sequence
 from snaffle.fast_imports.regex import regex
-from snaffle.rules.shell.programs import DRY_RUNS, PROGRAMS, ROLES_WITH, SHORTHANDS, SWITCHES, SYNONYMS, Program
+from snaffle.rules.shell.programs import DRY_RUNS, PROGRAMS, ROLES_WITH, SHORTHANDS, SWITCHES, SYNONYMS, ProgramSpec
 
-_UNLISTED = Program()
+_UNLISTED = ProgramSpec()
 _VERSION = regex(r"(?<=python)[\d.]+$|(?<=pip)[\d.]+$|(?<=mkfs)\.\w+$|(?<=.)(?:(?:@|==)[\w.^~-]+|\.exe|\.EXE)$")
 _SPEC = regex(r"([^=?]+)([=?]?)(.?)")
 Flags = dict[str, tuple[str, str, str]]
@@ -12,7 +12,7 @@ Flags = dict[str, tuple[str, str, str]]
 
 
 def program_name(word: str) -> str:
-    """`/usr/bin/python3.12` is `python`."""
+    """A program's name without its folder and version: `/usr/bin/python3.12` is `python`."""
     name = word if word.isalpha() else _VERSION.sub("", word.replace("\\", "/").rpartition("/")[2])
     if not name.islower() and name.lower() in PROGRAMS:  # The usual file system on macOS ignores case.
         name = name.lower()
@@ -43,7 +43,7 @@ class FlagUsage:
         self.shorthands, self.roles_with = SHORTHANDS.get(name, {}), ROLES_WITH.get(name, {})
         self.roles = self.entry.operands.split()
         self.plain = not (self.roles or self.entry.login) and self.entry.runs is None and self.entry.kind == "wrapper"
-        """Only a flag can make it run or touch anything."""
+        """Whether it runs and touches nothing unless a flag says so."""
         self.marks = () if self.entry.style == "dd" else ("-", "+") if self.entry.plus else ("-",)
         """What a flag starts with. With none, every word is a flag."""
         parent = _USAGES[name.rpartition(" ")[0]] if self.path else None
@@ -62,7 +62,7 @@ _USAGES = FlagUsages()
 
 
 def _detached(words: Sequence[str], flag: str, known: Flags) -> Sequence[str]:
-    """`python -Bmtwine` is `python -Bm twine`."""
+    """The words with a flag's attached value split off: `python -Bmtwine` is `python -Bm twine`."""
     for at, word in enumerate(words[1:], 1):
         switches, letter, attached = word.partition(flag[1])
         if word[:1] != "-" or (letter and not attached):
@@ -79,7 +79,7 @@ def _joined_pairs(words: Sequence[str], flags: Sequence[str]) -> Sequence[str]:
 
 
 class Arguments:
-    """The same reading serves a command and a rule's pattern, so the two meet in one spelling."""
+    """The parsed words of a command or of a rule's pattern. Both are read alike, so their spellings agree."""
 
     def __init__(self, name: str, words: Sequence[str]) -> None:
         usage = self.usage = _USAGES[name if name in _TREE else ""]
@@ -207,6 +207,7 @@ class Arguments:
         return word.rpartition(":")[2].removeprefix("refs/heads/")
 
     def has(self, flags: str) -> bool:
+        """Whether any of these space-separated flags is given."""
         return bool(flags) and not self.flags.keys().isdisjoint(flags.split())
 
     @property

@@ -5,7 +5,7 @@ import os.path
 from snaffle.fast_imports import Callable, Sequence, cached_property
 from snaffle.rules.limits import WorkLimit
 from snaffle.rules.shell.arguments import Arguments, program_name
-from snaffle.rules.shell.finding import input_of
+from snaffle.rules.shell.find_xargs import input_of
 from snaffle.rules.shell.invocation import Invocation
 from snaffle.rules.shell.programs import SQL_CLIENTS
 from snaffle.rules.shell.state import State
@@ -19,7 +19,7 @@ Same = Callable[[str, str], bool]
 
 
 def _tidy(operand: str) -> str:
-    """`./build/` is `build`."""
+    """A path in its shortest form: `./build/` is `build`."""
     return os.path.normpath(operand) if "/" in operand and "://" not in operand else operand
 
 
@@ -41,9 +41,8 @@ class CommandPattern:
             if not any(HOLE in word for command in commands for word in command.words):
                 self.steps = [CommandPattern(f"{command.text.removesuffix(' *')} *", home) for command in commands]
         elif not commands[0].redirects and not commands[0].assignments:
-            self.words = [
-                shown(word) for word in State(home, (hole("$PWD"),), WorkLimit()).expand(commands[0].words, {})
-            ]
+            state = State(home, (hole("$PWD"),), WorkLimit())
+            self.words = [shown(word) for word in state.expand(commands[0].words, {})]
             self.text = " ".join(self.words)
             if self.text.endswith(" *") and self.text.count("*") == 1:
                 self.stem = self.text[:-1]
@@ -87,7 +86,7 @@ class CommandPattern:
         return self._spelt_out(call)
 
     def might_mean(self, call: Invocation) -> bool:
-        """The words that are only known at run time could complete this pattern, for the same program."""
+        """Whether the words that are only known at run time could complete this pattern, for the same program."""
         want, have = self.meaning, call.arguments
         if not want or want.program != have.program or have.is_dry_run:
             return False

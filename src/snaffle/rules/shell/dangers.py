@@ -26,7 +26,7 @@ DESTRUCTIVE = {
     "git tag": "--delete",
     "git push": "--force --force-with-lease --delete --mirror --prune --no-verify -c --config-env",
 }
-"""The same for the commands that `lost_work` has to look at."""
+"""The commands that `lost_work` has to look at, each with the flags that make it destructive, if it needs one."""
 HOOK_SWITCHES = (
     *("HUSKY", "HUSKY_SKIP_HOOKS", "SKIP", "PREK_SKIP", "LEFTHOOK", "LEFTHOOK_EXCLUDE", "SKIP_SIMPLE_GIT_HOOKS"),
     *("OVERCOMMIT_DISABLE", "GIT_CONFIG_COUNT", "GIT_CONFIG_PARAMETERS"),

@@ -3,7 +3,7 @@
 from snaffle.fast_imports import Iterable, Sequence, cached_property
 from snaffle.rules import reasons
 from snaffle.rules.built_in import BUILT_IN, CANARY, SELF_APPROVAL
-from snaffle.rules.files import Files
+from snaffle.rules.files import FileRules
 from snaffle.rules.limits import MAX_COMMAND, PIECE, SEARCH, LimitError, WorkLimit
 from snaffle.rules.paths import Globber
 from snaffle.rules.reasons import Ruling
@@ -88,7 +88,9 @@ class Index:
 
 
 class Shell:
-    def __init__(self, rules: Sequence[Rule], files: Files) -> None:
+    """The Bash rules of a project, indexed."""
+
+    def __init__(self, rules: Sequence[Rule], files: FileRules) -> None:
         self.files = files
         entries = [IndexedRule(rule, files.home) for rule in rules]
         self.allows = Index(entry for entry in entries if entry.rule.action == "allow")
@@ -149,7 +151,7 @@ class Shell:
         ):
             return None
         from snaffle.rules.searches import stop_search
-        from snaffle.rules.shell.searching import searches_in
+        from snaffle.rules.shell.grep import searches_in
 
         for call in calls:
             for search in searches_in(call, self.files, Globber(budget)):

@@ -6,7 +6,7 @@ from snaffle.fast_imports import Iterable, Sequence
 from snaffle.fast_imports.regex import regex
 from snaffle.rules.limits import MAX_DEPTH, MAX_GUESSES, PIECE, STEP, LimitError
 from snaffle.rules.shell.arguments import Arguments, program_name
-from snaffle.rules.shell.finding import added_by, found_by, input_of
+from snaffle.rules.shell.find_xargs import added_by, found_by, input_of
 from snaffle.rules.shell.invocation import Access, Invocation
 from snaffle.rules.shell.programs import (
     DECLARERS,
@@ -19,7 +19,7 @@ from snaffle.rules.shell.programs import (
     STEERING_VARIABLES,
 )
 from snaffle.rules.shell.state import UNKNOWN, State
-from snaffle.rules.shell.syntax import Command, Script, parse
+from snaffle.rules.shell.syntax import Script, SimpleCommand, parse
 from snaffle.rules.shell.unknowns import as_program
 from snaffle.rules.shell.words import HOLE, HOLES, QUOTED, UNQUOTED, shown
 
@@ -34,13 +34,15 @@ _HINTS = ("system", "exec", "popen", "subprocess", "spawn", "rm", "remove", "unl
 
 
 class Effects:
+    """The programs that one command line starts, and the files that it touches."""
+
     def __init__(self, line: str, state: State) -> None:
         self.calls: list[Invocation] = []
         self.accesses: list[Access] = []
         self.unknown: list[str] = []
         """Why some program can't be known."""
         self.variables: set[str] = set()
-        """The names of all that the line sets."""
+        """The variables and git settings that the line sets."""
         self.parsed = True
         self._depth = 0
         self._running: Invocation | None = None
@@ -74,7 +76,7 @@ class Effects:
             self.unknown.append(f"the command can't be parsed: {error}")
         self._script(script, state, needs_allow)
 
-    def _nested(self, code: str, state: State, needs_allow: bool, command: Command) -> None:
+    def _nested(self, code: str, state: State, needs_allow: bool, command: SimpleCommand) -> None:
         state.budget.spend(STEP + len(code))
         if HOLE in code:
             self.unknown.append(f"`{command.text:.200}` runs text that is only known when it runs")
@@ -87,7 +89,7 @@ class Effects:
             else:
                 self._command(item, state, needs_allow)
 
-    def _command(self, command: Command, state: State, needs_allow: bool) -> None:
+    def _command(self, command: SimpleCommand, state: State, needs_allow: bool) -> None:
         outer, self._running = self._running, None
         for operator, target in command.redirects:
             for path in state.values(target):
@@ -120,7 +122,13 @@ class Effects:
                 self._run(guess, command, state if at == len(tried) else state.copy(), False, prefix)
 
     def _run(
-        self, words: Sequence[str], command: Command, state: State, needs_allow: bool, prefix: str, wrapped: str = ""
+        self,
+        words: Sequence[str],
+        command: SimpleCommand,
+        state: State,
+        needs_allow: bool,
+        prefix: str,
+        wrapped: str = "",
     ) -> None:
         if not words:
             return
@@ -145,7 +153,9 @@ class Effects:
             self._follow(call, command, state, needs_allow, harmless)
             self._running = outer
 
-    def _follow(self, call: Invocation, command: Command, state: State, needs_allow: bool, harmless: bool) -> None:
+    def _follow(
+        self, call: Invocation, command: SimpleCommand, state: State, needs_allow: bool, harmless: bool
+    ) -> None:
         """What a listed program goes on to run and to touch."""
         words, arguments, entry = call.words, call.arguments, call.arguments.entry
         if self._depth >= MAX_DEPTH:
@@ -176,10 +186,10 @@ class Effects:
             self._wrapped(arguments, command, state)
         self._depth -= 1
 
-    def _builtin(self, arguments: Arguments, words: Sequence[str], command: Command, state: State) -> None:
+    def _builtin(self, arguments: Arguments, words: Sequence[str], command: SimpleCommand, state: State) -> None:
         name = arguments.name
         if name in ("cd", "pushd", "popd"):
-            target = "-" if name == "popd" else arguments.operands[0] if arguments.operands else state.home
+            target = "-" if name == "popd" else (arguments.operands or [state.home])[0]
             state.change_folder(target, command.then == "&&", command.conditional)
         elif name in DECLARERS:
             for variable, equals, value in (word.partition("=") for word in words[1:]):
@@ -199,7 +209,7 @@ class Effects:
             for name, _, value in (setting.partition("=") for setting in arguments.flags.get("-c", ())):
                 self._set(name.lower(), value, command)
 
-    def _set(self, name: str, value: str, command: Command) -> None:
+    def _set(self, name: str, value: str, command: SimpleCommand) -> None:
         """Note a variable, or one of git's settings."""
         self.variables.add(name)
         configured = value.lower() if name.startswith("GIT_CONFIG_") else name
@@ -207,7 +217,7 @@ class Effects:
         if "alias." in configured or (not is_ssh and (name in GIT_RUNS or GIT_RUNS[-1] in configured)):
             self.unknown.append(f"`{command.text:.200}` changes what a name runs")
 
-    def _wrapped(self, arguments: Arguments, command: Command, state: State) -> None:
+    def _wrapped(self, arguments: Arguments, command: SimpleCommand, state: State) -> None:
         entry, rest, known, local = arguments.entry, arguments.rest, len(self.accesses), len(self.calls)
         if not rest:
             self._stdin(command, state.copy())
@@ -230,7 +240,7 @@ class Effects:
             for call in self.calls[local:]:
                 call.remote = True
 
-    def _inline(self, arguments: Arguments, command: Command, state: State) -> None:
+    def _inline(self, arguments: Arguments, command: SimpleCommand, state: State) -> None:
         code = "\n".join([*(value for role, value in arguments.roles() if role == "s"), command.stdin or ""])
         if not any(hint in code for hint in _HINTS):
             return
@@ -249,18 +259,19 @@ class Effects:
         if arguments.program == "awk" and regex(r'\bsystem *\( *[^" ]').search(code):
             self.unknown.append(f"`{command.text:.200}` runs text that is only known when it runs")
 
-    def _parallel(self, arguments: Arguments, command: Command, state: State) -> None:
-        """It joins its words for a shell, or with --quote keeps them apart. Both readings count."""
+    def _parallel(self, arguments: Arguments, command: SimpleCommand, state: State) -> None:
+        """Follow GNU parallel. It joins its words for a shell, or with --quote keeps them apart, so both count."""
         end = next((at for at, word in enumerate(arguments.rest) if word.startswith(":::")), len(arguments.rest))
         words, given = arguments.rest[:end], [word for word in arguments.rest[end:] if not word.startswith(":::")]
         for item in given or (input_of(command) or "").splitlines() or [UNKNOWN]:
             filled = [item.join(regex(r"\{[\d./#]*\}").split(word)) for word in words]
-            filled += [item] if filled == list(words) else []
+            if filled == list(words):
+                filled.append(item)
             self._nested(" ".join(filled), state.copy(), False, command)
             if filled[1:]:
                 self._run(filled, command, state.copy(), False, "")
 
-    def _shell(self, arguments: Arguments, command: Command, state: State) -> None:
+    def _shell(self, arguments: Arguments, command: SimpleCommand, state: State) -> None:
         rest = arguments.rest
         if "-n" in arguments.flags and "+n" not in arguments.flags:  # It only checks the syntax.
             return
@@ -276,15 +287,15 @@ class Effects:
         elif not arguments.has("--version --help"):
             self._stdin(command, state.copy())
 
-    def _stdin(self, command: Command, state: State) -> None:
-        """A shell reads its commands from standard input."""
+    def _stdin(self, command: SimpleCommand, state: State) -> None:
+        """Follow a shell that reads its commands from standard input."""
         text = input_of(command)
         if command.stdin is None or command.redirects:
             self.unknown.append(f"`{command.text:.200}` runs whatever text it is fed")
         if text:
             self._nested(text, state, True, command)
 
-    def _xargs(self, arguments: Arguments, command: Command, state: State) -> None:
+    def _xargs(self, arguments: Arguments, command: SimpleCommand, state: State) -> None:
         rest, flags = arguments.rest, arguments.flags
         items = added_by(command, arguments)
         fed = (input_of(command) or "").split()
@@ -302,7 +313,7 @@ class Effects:
             if fed:
                 self._run([*rest, *fed], command, state, False, "")
 
-    def _find(self, words: Sequence[str], command: Command, state: State) -> None:
+    def _find(self, words: Sequence[str], command: SimpleCommand, state: State) -> None:
         if FIND_ACTIONS.isdisjoint(words) and "-delete" not in words:
             return
         found = found_by(words)
@@ -320,7 +331,7 @@ class Effects:
             else:
                 action.append(word)
 
-    def _roles(self, roles: list[tuple[str, str]], arguments: Arguments, command: Command, state: State) -> State:
+    def _roles(self, roles: list[tuple[str, str]], arguments: Arguments, command: SimpleCommand, state: State) -> State:
         for role, value in roles:
             if role == "C":
                 state = state.copy()
@@ -341,7 +352,9 @@ class Effects:
                 self._touch("r", value.rpartition(":")[2], state, command)
         return state
 
-    def _destination(self, path: str, sources: list[str], arguments: Arguments, command: Command, state: State) -> None:
+    def _destination(
+        self, path: str, sources: list[str], arguments: Arguments, command: SimpleCommand, state: State
+    ) -> None:
         if arguments.name in ("scp", "rsync") and ":" in path.partition("/")[0]:
             return
         if len(sources) > 1 or path.endswith("/") or state.is_folder(path):
@@ -354,7 +367,7 @@ class Effects:
             # mv and ln replace the name itself, where cp writes through a link.
             self._touch("x" if arguments.name in ("mv", "ln") else "w", path, state, command)
 
-    def _touch(self, role: str, path: str, state: State, command: Command) -> None:
+    def _touch(self, role: str, path: str, state: State, command: SimpleCommand) -> None:
         state.budget.spend(STEP + len(path))
         if path and not path.startswith((HOLE + "<(", HOLE + ">(")):
             self.accesses.append(Access(role, path, state.folders, command, self._running))
@@ -365,5 +378,5 @@ def _is_stream(word: str) -> bool:
 
 
 def _fill(word: str, marker: str, value: str) -> str:
-    """Inside shell code the marker stays `{}`, which is unknown only where it would be the program."""
+    """Put a value in place of the marker. In shell code it stays `{}`, which is unknown only as the program."""
     return word.replace(marker, "{}" if " " in word else value)

@@ -19,7 +19,7 @@ _TOKEN = regex(
 
 
 def spelt_out(code: str, program: str) -> Iterator[tuple[str, str]]:
-    """Each with its role: `c` for shell code, `x` for a path that is removed."""
+    """The literal commands and removals in code, each after its role: `c` for shell code, `x` for a path."""
     for runs, removes, text, listed, backticks in _TOKEN.findall(code):
         if listed and runs:
             words = (_value(word).replace("'", "") for word in regex(_STRING).findall(listed))

@@ -2,7 +2,7 @@
 
 from snaffle.fast_imports import Sequence
 from snaffle.rules.shell.arguments import Arguments, program_name
-from snaffle.rules.shell.syntax import Command
+from snaffle.rules.shell.syntax import SimpleCommand
 from snaffle.rules.shell.words import shown
 
 
@@ -15,7 +15,7 @@ class Invocation:
     """It runs on another machine or in a container."""
 
     def __init__(
-        self, words: Sequence[str], command: Command, folders: tuple[str, ...], prefix: str, needs_allow: bool
+        self, words: Sequence[str], command: SimpleCommand, folders: tuple[str, ...], prefix: str, needs_allow: bool
     ) -> None:
         self.words, self.needs_allow, self.folders = words, needs_allow, folders
         self.arguments = Arguments(program_name(words[0]) if words else "", words)
@@ -29,10 +29,10 @@ class Invocation:
 class Access:
     """One file that a command reads or changes."""
 
-    def __init__(self, role: str, path: str, folders: tuple[str, ...], command: Command, call: Invocation | None):
+    def __init__(self, role: str, path: str, folders: tuple[str, ...], command: SimpleCommand, call: Invocation | None):
         self.path, self.command, self.call = path, command, call
         self.role = role
-        """As in `programs`."""
+        """One of the role letters that `programs` lists."""
         self.folders = folders
         """Where a relative path starts: the likeliest folder first."""
         self.glob = path not in command.quoted or bool(call and call.arguments.program == "git")

@@ -2,8 +2,7 @@
 
 `flags` lists the spellings of each flag, its own name last: `-f|--force`. A final `?` takes an optional attached
 value, and `=` takes a value, whose role may follow: `-o|--output=w`. `--=w` is about the operands after `--`.
-`operands` lists the role of each operand,
-and `*` marks the one that repeats. The roles:
+`operands` lists the role of each operand, and `*` marks the one that repeats. The roles:
 
     r  a file read           w  a file written          x  a file or tree removed     m  read, then removed
     d  where copies land     i  a folder written into   @  a file read, after an @    f  a file that holds the script
@@ -22,7 +21,9 @@ if TYPE_CHECKING:
     from typing import Literal
 
 
-class Program(Record):
+class ProgramSpec(Record):
+    """How one program or sub-command reads its arguments."""
+
     flags: str = ""
     operands: str = ""
     runs: int | None = None
@@ -56,7 +57,7 @@ class Program(Record):
     """An operand `+a` means --force, `:a` means --delete, and `a:b` names b."""
 
 
-P = Program
+P = ProgramSpec
 _GREP = (
     "-e|--regexp=s -f|--file=f -R|-r|--recursive -i|--ignore-case -n|--line-number -m|--max-count= -A|--after-context= "
     "-B|--before-context= -C|--context= --include= --exclude= --exclude-dir= -l|--files-with-matches -c|--count "
@@ -79,7 +80,7 @@ _EXEC = "-e|--env= -u|--user= -w|--workdir= --env-file=u --index="
 _SSH = "-i= -o= -F= -J= -l= -c= -S="
 
 # A key names several programs, separated by commas. A sub-command follows its program's name.
-TABLE: dict[str, Program] = {
+TABLE: dict[str, ProgramSpec] = {
     # Wrappers
     "timeout": P("-s|--signal= -k|--kill-after=", runs=1, kind="harmless"),
     "time": P("-f|--format= -o|--output=w", runs=0, kind="harmless"),
@@ -362,15 +363,7 @@ DRY_RUNS = frozenset({"git", "kubectl", "oc", "helm", "rsync", "aws", "make", "a
 """The programs that do nothing when given --dry-run. So does any program's `publish`."""
 SQL_CLIENTS = ("psql", "mysql", "sqlite3")
 SEARCHERS = frozenset({"grep", "rg", "ag", "ack", "git grep"})
-INTERPRETERS = frozenset(
-    {
-        "python",
-        "node",
-        "ruby",
-        "perl",
-        "awk",
-    }
-)
+INTERPRETERS = frozenset({"python", "node", "ruby", "perl", "awk"})
 GIT_RUNS = ("GIT_SSH", "GIT_SSH_COMMAND", "GIT_PROXY_COMMAND", "core.sshcommand")
 """The variables and settings that give git another program to reach a remote with."""
 FIND_ACTIONS = frozenset({"-exec", "-execdir", "-ok", "-okdir"})
@@ -388,9 +381,9 @@ PRINTS_FRESH = tuple(
     "mktemp,date,uuidgen,nproc,id,pgrep,pidof,lsof -t,lsof -ti,git merge-base,git rev-parse HEAD,"  # noqa: SIM905
     "git rev-parse --short,docker ps -q,docker ps -aq,docker images -q".split(",")
 )
-"""The same for numbers, hashes and temporary names, which no rule spells out either."""
+"""How the commands start that print numbers, hashes or temporary names, which no rule spells out."""
 FILTERS = frozenset({"grep", "head", "tail", "sort", "uniq"})
-"""These pass on some of the lines that they are given."""
+"""The programs that pass on some of the lines that they are given."""
 PROJECT_ROOTS = ("$(git rev-parse --show-toplevel)", "$CLAUDE_PROJECT_DIR", "${CLAUDE_PROJECT_DIR}")
 
 HARMLESS_VARIABLES = frozenset(
@@ -398,7 +391,7 @@ HARMLESS_VARIABLES = frozenset(
     "LC_TIME NODE_ENV RAILS_ENV RUST_LOG RUST_BACKTRACE PYTHONUNBUFFERED PYTHONDONTWRITEBYTECODE PYTHONHASHSEED "
     "PYTHONUTF8 PYTHONIOENCODING GOOS GOARCH CGO_ENABLED GO111MODULE".split()
 )
-"""An allow rule sees through these as a prefix."""
+"""The variables that may be set before a command without spoiling its allow rule."""
 
 STEERING_VARIABLES = ("PATH", "IFS", "HOME", "ENV", "SHELL", "CDPATH", "PS4", "PAGER", "EDITOR", "VISUAL")
 STEERING_PREFIXES = ("BASH", "LD_", "DYLD_", "GIT_", "PYTHON", "NODE_", "NPM_", "PERL", "RUBY", "XDG_")

@@ -49,7 +49,8 @@ class State:
         return other
 
     def assign(self, name: str, words: Sequence[str], conditional: bool) -> None:
-        self.budget.spend(STEP + PIECE * len(words) + self._shared * len(self.variables))
+        copied = len(self.variables) if self._shared else 0
+        self.budget.spend(STEP + PIECE * len(words) + copied)
         values = [value if len(value) <= MAX_PATH else UNKNOWN for word in words for value in self.values(word)]
         if self._shared:
             self.variables, self._shared = dict(self.variables), False
@@ -61,7 +62,7 @@ class State:
         self.variables[name] = tuple(dict.fromkeys((*values, *earlier)))[:MAX_GUESSES] or (UNKNOWN,)
 
     def set_arguments(self, words: Sequence[str]) -> None:
-        """What follows the code of `sh -c`."""
+        """Set `$0`, `$1` and `$@` from the words after the code of `sh -c`."""
         self.unsettled.update("0123456789@*")  # by `shift`, `set` and any function
         for number, word in enumerate(words[:10]):
             self.assign(str(number), (word,), False)
@@ -72,7 +73,7 @@ class State:
         return os.path.isdir(os.path.join(self.folders[0], path))
 
     def change_folder(self, target: str, checked: bool, conditional: bool) -> None:
-        """`checked` means that what follows runs only if the change worked."""
+        """Follow a `cd`. `checked` means that what comes next runs only if it worked."""
         self.budget.spend(STEP + len(self.folders) * (len(self.folders[0]) + len(target)))
         target = self.previous if target == "-" else target
         sure = checked or (not conditional and self.is_folder(target))
@@ -124,7 +125,9 @@ class State:
                 self.budget.spend(STEP)
                 folder = os.path.expanduser(match[1])
                 return match[0] if folder == match[1] else folder
-            return self.home if name == "HOME" else self.folders[0] if name == "PWD" else match[0]
+            if name == "HOME":
+                return self.home
+            return self.folders[0] if name == "PWD" else match[0]
 
         self.budget.spend(len(word))
         return HOLES.sub(value, word)

@@ -28,17 +28,18 @@ _REDIRECT = regex(r"(\d*|\{\w+\})(<<<|<<-?|&>>?|>>|>\||<>|[<>]&|[<>](?!\())[ \t]
 _PLAIN_WORDS = regex(r"(?>(?:[^\s;&|<>()'\"\\$`{~#]++(?:[ \t]++|(?=[;&|)\n])|\Z))+)")
 _ASSIGNMENT = regex(r"(?a)([A-Za-z_]\w*)(\[[^\]\s]{0,200}\])?(\+?)=")
 _PARENTHESES = regex(r"\([ \t]*\)")
+_DECLARERS = ("declare", "local", "export", "readonly", "typeset")
 _UNSAFE = regex(r"[\0-\5\ud800-\udfff]")
 """What could pass for the mark of a hole, or can't be part of a file name."""
 
 
-class Command:
+class SimpleCommand:
     """A simple command. With no words it stands for bare assignments, a loop variable or a block's redirections."""
 
     text = ""
     stdin: str | None = None
     """The text of a here-document or here-string."""
-    upstream: "Command | None" = None
+    upstream: "SimpleCommand | None" = None
     then = ""
     """The operator after it."""
 
@@ -52,7 +53,7 @@ class Command:
         self.conditional = conditional
 
 
-Script: "TypeAlias" = "list[Command | Script]"
+Script: "TypeAlias" = "list[SimpleCommand | Script]"
 
 
 def parse(text: str, depth: int = 0, budget: WorkLimit | None = None) -> tuple[Script, str]:
@@ -67,13 +68,13 @@ def parse(text: str, depth: int = 0, budget: WorkLimit | None = None) -> tuple[S
     return script, "it holds a NUL character" if "\0" in text else ""
 
 
-def flatten(script: Script) -> Iterator[Command]:
+def flatten(script: Script) -> Iterator[SimpleCommand]:
     for item in script:
         yield from flatten(item) if isinstance(item, list) else (item,)
 
 
 def words_of(line: str) -> list[list[str]]:
-    """The words of each command, from its program on, for a reader that decides nothing. None if it can't be parsed."""
+    """The words of each command, from its program on. Empty if it can't be parsed, so never decide a call by it."""
     try:
         script, error = parse(line)
     except LimitError:
@@ -86,6 +87,8 @@ def words_of(line: str) -> list[list[str]]:
 
 
 class Parser(Scanner):
+    """A recursive-descent parser, which appends the commands that it reads to `out`."""
+
     conditional = False
     in_substitution = False
 
@@ -93,14 +96,14 @@ class Parser(Scanner):
         self.text, self.pos, self.out, self.depth = text, 0, out, depth
         self.budget = budget
         self.not_arithmetic = set()
-        self.heredocs: list[tuple[Command, Script, str, bool, bool]] = []
+        self.heredocs: list[tuple[SimpleCommand, Script, str, bool, bool]] = []
 
     def script(self, *closers: str) -> str:
         """Read commands up to one of the closers, and say which."""
         self.deeper()
         text, outer = self.text, self.conditional
         operator = ""
-        last: Command | None = None
+        last: SimpleCommand | None = None
         while True:
             self.skip_lines()
             if closer := _CLOSER.match(text, self.pos):
@@ -123,7 +126,7 @@ class Parser(Scanner):
             if not operator and not text.startswith("\n", self.pos) and not _CLOSER.match(text, self.pos):
                 raise ParseError(f"unexpected {text[self.pos]!r}")
 
-    def command(self) -> Command | None:
+    def command(self) -> SimpleCommand | None:
         while opener := _OPENER.match(self.text, self.pos):
             if opener[0].startswith(("!", "coproc", "time")):
                 self.pos = opener.end()
@@ -133,7 +136,7 @@ class Parser(Scanner):
             if not self.arithmetic(self.pos):
                 self.pos = opener.end()
                 self.block(opener[0])
-            around = Command(self.conditional)
+            around = SimpleCommand(self.conditional)
             at = self.pos
             while self.skip_blanks() and self.redirect(around):
                 around.text = self.text[at : self.pos].strip()
@@ -178,7 +181,7 @@ class Parser(Scanner):
             if self.take("in"):
                 while self.skip_blanks() not in ";\n":
                     values += expand_braces(self.word(), self.budget)
-            variable = Command(conditional=False)
+            variable = SimpleCommand(conditional=False)
             variable.assignments, variable.text = [(name, values or [hole("$@")])], f"for {name}"
             self.out.append(variable)
         self.skip_blanks()
@@ -218,7 +221,7 @@ class Parser(Scanner):
                 return
 
     def function(self) -> None:
-        """The body counts as if it were called."""
+        """Read a function's body, which counts as if it were called."""
         self.deeper()
         self.skip_blanks()
         if parentheses := _PARENTHESES.match(self.text, self.pos):
@@ -228,14 +231,17 @@ class Parser(Scanner):
         self.command()
         self.depth -= 1
 
-    def simple(self) -> Command | None:
-        text, start, command = self.text, self.pos, Command(self.conditional)
+    def simple(self) -> SimpleCommand | None:
+        text, start, command = self.text, self.pos, SimpleCommand(self.conditional)
         words, end = command.words, start
         while True:
             assignment = None if words else _ASSIGNMENT.match(text, self.pos)
             if assignment:
                 value = self.value().partition("=")[2]
-                value = hole(value) if assignment[2] else hole(f"${assignment[1]}") + value if assignment[3] else value
+                if assignment[2]:  # NAME[INDEX]=
+                    value = hole(value)
+                elif assignment[3]:  # NAME+=
+                    value = hole(f"${assignment[1]}") + value
                 command.assignments.append((assignment[1], [value]))
             elif plain := _PLAIN_WORDS.match(text, self.pos):
                 words += plain[0].split()
@@ -245,13 +251,7 @@ class Parser(Scanner):
             elif text.startswith("(", self.pos) and len(words) == 1 and _PARENTHESES.match(text, self.pos):
                 self.function()
                 return None
-            elif _ASSIGNMENT.match(text, self.pos) and words[0] in (
-                "declare",
-                "local",
-                "export",
-                "readonly",
-                "typeset",
-            ):
+            elif _ASSIGNMENT.match(text, self.pos) and words[0] in _DECLARERS:
                 words.append(self.value())
             else:
                 word = self.word()
@@ -275,7 +275,7 @@ class Parser(Scanner):
             return word + hole("(…)")
         return word
 
-    def redirect(self, command: Command) -> bool:
+    def redirect(self, command: SimpleCommand) -> bool:
         if not (match := _REDIRECT.match(self.text, self.pos)) or (match[1] and match[2][0] == "&"):
             return False
         self.pos = match.end()
@@ -294,7 +294,7 @@ class Parser(Scanner):
             command.redirects += [(operator, path) for path in expand_braces(target, self.budget)]
         return True
 
-    def heredoc(self, command: Command, out: Script, delimiter: str, strip_tabs: bool, expands: bool) -> None:
+    def heredoc(self, command: SimpleCommand, out: Script, delimiter: str, strip_tabs: bool, expands: bool) -> None:
         text, start, lines, held = self.text, self.pos, [], ""
         while self.pos < len(text):
             end = text.find("\n", self.pos)
@@ -315,7 +315,7 @@ class Parser(Scanner):
         command.stdin = type(self)(body, out, self.depth, self.budget).double_quoted(closer="") if expands else body
 
     def subshell(self) -> None:
-        outer, inner = self.out, list["Command | Script"]()
+        outer, inner = self.out, list["SimpleCommand | Script"]()
         outer.append(inner)
         self.out = inner
         self.script(")")
@@ -336,7 +336,8 @@ class Parser(Scanner):
 
     def take(self, token: str) -> bool:
         found = self.text.startswith(token, self.pos)
-        self.pos += len(token) if found else 0
+        if found:
+            self.pos += len(token)
         return found
 
     def skip_blanks(self) -> str:
@@ -357,7 +358,7 @@ class Parser(Scanner):
 
 
 class MeteredParser(Parser):
-    """Pays for each piece as it goes, so that a line past the limit is refused before all of it is read."""
+    """A parser that counts its work, so that a line past the limit is refused before all of it is read."""
 
     def skip_blanks(self) -> str:
         self.budget.spend(PIECE)
@@ -367,7 +368,7 @@ class MeteredParser(Parser):
         self.budget.spend(PIECE)
         return super().expansion(mark)
 
-    def simple(self) -> Command | None:
+    def simple(self) -> SimpleCommand | None:
         self.budget.spend(PIECE)
         return super().simple()
 

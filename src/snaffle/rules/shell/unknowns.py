@@ -43,7 +43,7 @@ def _pipeline(source: str) -> list[str]:
 
 
 def is_fresh(source: str) -> bool:
-    """A number, a hash or a temporary name: nothing that a rule would spell out."""
+    """Whether an expansion gives a number, a hash or a temporary name, which no rule would spell out."""
     return bool(_FRESH.fullmatch(source)) or _prints(_pipeline(source), PRINTS_FRESH)
 
 
@@ -82,7 +82,7 @@ def could_be(pattern: str, word: str) -> bool:
 
 
 def could_add_flags(words: Sequence[str], arguments: Arguments, needs_operands: bool) -> bool:
-    """With `needs_operands`, a quoted word is no flag if the program would then lack a file to work on."""
+    """Whether an unknown word could be a flag. With `needs_operands`, a quoted word that is the only file can't."""
     if any(HOLE in flag for flag in arguments.flags):
         return True
     spare = not needs_operands or len(arguments.operands) - arguments.depth > len(arguments.usage.roles)

@@ -36,6 +36,7 @@ class ParseError(Exception):
 
 
 def shown(word: str) -> str:
+    """The word without the marks of its holes."""
     return word.replace(HOLE, "").replace(QUOTED, "").replace(UNQUOTED, "") if HOLE in word else word
 
 
@@ -85,6 +86,8 @@ def expand_braces(word: str, budget: WorkLimit) -> list[str]:
 
 
 class Scanner(ABC):
+    """The half of the parser that reads words. `syntax.Parser` adds the commands."""
+
     text: str
     pos: int
     depth: int
@@ -153,7 +156,7 @@ class Scanner(ABC):
         return self.text[start:end]
 
     def double_quoted(self, closer: str = '"') -> str:
-        """With no closer, this reads the body of a here-document."""
+        """Read up to the closing quote or, with no closer, the whole body of a here-document."""
         text, parts = self.text, []
         while (char := text[self.pos : self.pos + 1]) != closer:
             if not char:
@@ -186,7 +189,8 @@ class Scanner(ABC):
                 self.substitution()
         elif text.startswith(("${", "$["), start):
             self.pos += 2
-            self.bracketed(*(("", "}") if text[start + 1] == "{" else ("[", "]")), mark)
+            opener, closer = ("", "}") if text[start + 1] == "{" else ("[", "]")
+            self.bracketed(opener, closer, mark)
         elif text.startswith("$\\\n", start):
             raise ParseError("a line ends inside an expansion")
         else:

@@ -6,7 +6,7 @@ from snaffle.fast_imports import Sequence
 from snaffle.rules.limits import MAX_DEPTH, MAX_NAME
 from snaffle.rules.shell.arguments import Arguments, program_name
 from snaffle.rules.shell.programs import FIND_ACTIONS, PRINTERS, WRAPPERS
-from snaffle.rules.shell.syntax import Command
+from snaffle.rules.shell.syntax import SimpleCommand
 from snaffle.rules.shell.unknowns import SOME_NAMES, SOME_WORDS, prints_names
 from snaffle.rules.shell.words import unescape
 
@@ -27,7 +27,7 @@ def found_by(words: Sequence[str]) -> list[str]:
 
 
 def _names(words: Sequence[str]) -> list[str]:
-    """The patterns of which every find must match one. None, if some alternative takes any name."""
+    """The `-name` patterns, one of which every result matches. Empty if some alternative takes any name."""
     branches: list[list[str]] = [[]]
     for before, word, after in zip(words, words[1:], [*words[2:], ""], strict=False):
         if word in FIND_ACTIONS:
@@ -43,7 +43,7 @@ def _names(words: Sequence[str]) -> list[str]:
     return [names[0] for names in branches] if all(branches) and len(branches) <= _MAX_NAMES else []
 
 
-def added_by(command: Command, arguments: Arguments) -> list[str]:
+def added_by(command: SimpleCommand, arguments: Arguments) -> list[str]:
     """What `xargs` adds to its command."""
     source = command.upstream
     if arguments.name == "fd":
@@ -59,7 +59,7 @@ def added_by(command: Command, arguments: Arguments) -> list[str]:
     return [SOME_NAMES if prints_names(pipeline) else SOME_WORDS]
 
 
-def input_of(command: Command) -> str | None:
+def input_of(command: SimpleCommand) -> str | None:
     """The text on a command's standard input, where the line itself spells it out."""
     upstream = command.upstream
     if command.stdin is not None or not upstream or not upstream.words:

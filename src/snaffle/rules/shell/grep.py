@@ -6,9 +6,9 @@
 import os
 
 from snaffle.fast_imports import Iterator
-from snaffle.rules.files import Files
+from snaffle.rules.files import FileRules
 from snaffle.rules.paths import WILD, Globber
-from snaffle.rules.searches import Search, type_globs
+from snaffle.rules.searches import TextSearch, type_globs
 from snaffle.rules.shell.accesses import absolute
 from snaffle.rules.shell.invocation import Invocation
 from snaffle.rules.shell.unknowns import SOME_NAMES
@@ -18,20 +18,18 @@ _NAMES_ONLY = "--files-with-matches --files-without-match --count --quiet --file
 _RIPGREP = ("rg", "ag", "ack")
 
 
-def searches_in(call: Invocation, files: Files, globber: Globber) -> Iterator[Search]:
+def searches_in(call: Invocation, files: FileRules, globber: Globber) -> Iterator[TextSearch]:
     arguments, flags, roles = call.arguments, call.arguments.flags, call.arguments.roles()
     if arguments.has(_NAMES_ONLY):
         return
     patterns = [value for role, value in roles if role == "s"]
     exact = patterns and not arguments.has("--invert-match --passthru --file") and HOLE not in "".join(patterns)
-    search = Search(patterns if exact else None, (), literal="--fixed-strings" in flags)
+    search = TextSearch(patterns if exact else None, (), literal="--fixed-strings" in flags)
     operands = [value for role, value in roles if role == "r"]
     for root, found, name in (word.partition(f"/{SOME_NAMES}") for word in operands):
         if found:  # from `find`
-            way_round = "give find a -name that leaves it out"
-            yield search.replace(
-                roots=_roots([root], call, files, globber), includes=name.split("/")[1:], way_round=way_round
-            )
+            roots, way_round = _roots([root], call, files, globber), "give find a -name that leaves it out"
+            yield search.replace(roots=roots, includes=name.split("/")[1:], way_round=way_round)
     piped = call.command.upstream or call.command.stdin is not None
     search = search.replace(roots=_roots(operands or ([] if piped else ["."]), call, files, globber))
     if arguments.program in _RIPGREP:
@@ -58,7 +56,7 @@ def _unrestricted(call: Invocation) -> int:
     return sum(grouped) + call.words.count("--unrestricted") if "--unrestricted" in call.arguments.flags else 0
 
 
-def _roots(words: list[str], call: Invocation, files: Files, globber: Globber) -> list[str]:
+def _roots(words: list[str], call: Invocation, files: FileRules, globber: Globber) -> list[str]:
     paths = [path for word in words if HOLE not in (path := absolute(word, call.folders[0], files))]
     expanded = [each for path in paths for each in (globber.expand(path) if WILD.search(path) else [path])]
     return [os.path.realpath(path) for path in expanded if os.path.isdir(path)]
