@@ -332,3 +332,15 @@ def test_a_private_workspace_gets_everything_but_the_guards(load, write, home, a
     told = seen["CLAUDE.md" if agent == "claude" else "AGENTS.md"].decode()
     assert all(f"{kind} words." in told for kind in ("Personal", "Tool", "Script", "Example"))
     assert b"Own skill." in seen[f"{'.claude' if agent == 'claude' else '.agents'}/skills/own/SKILL.md"]
+
+
+def test_odd_values_that_load_are_exported_too(load):
+    settings = rules(deny=["mcp__db__wipe"]) + '[[hooks]]\nevent = "Stop"\ncommand = "true"\ntimeout = inf\n'
+    harness = load(
+        {"snaffle.toml": settings, ".codex/config.toml": '[mcp_servers.db]\ncommand = "db"\ndisabled_tools = 5'}
+    )
+
+    files = export(harness, *AGENTS).files
+
+    assert "wipe" in tomllib.loads(files[".codex/config.toml"].decode())["mcp_servers"]["db"]["disabled_tools"]
+    assert json.loads(files[".codex/hooks.json"])["hooks"]["Stop"][0]["hooks"][0]["timeout"] > 86_400

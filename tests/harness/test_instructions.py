@@ -111,3 +111,13 @@ def test_odd_files_are_reported_and_the_rest_loads(load, project, warned):
 def test_a_missing_folder_is_named(project):
     with pytest.raises(InputError, match="not a folder"):
         Harness.load(project / "nowhere")
+
+
+@pytest.mark.parametrize("glob", ["[z-a]", "!"])
+def test_a_malformed_glob_loses_no_instructions(load, warned, glob):
+    topic = f'---\npaths: ["{glob}"]\n---\nBe brief.'
+
+    harness = load({".gitignore": f"{glob}\nout/\n", "out/AGENTS.md": "Built.", ".claude/rules/a.md": topic})
+
+    assert [(part.text, part.globs) for part in harness.instructions] == [("Be brief.", ())]
+    assert warned(harness, "not a valid glob")

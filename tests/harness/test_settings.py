@@ -39,6 +39,7 @@ def test_a_deny_from_any_file_wins_and_names_its_line(load, home):
         ("snaffle.toml", '[tools.descriptions]\nRead = "x"\nbsh = """\ny"""', r':3: .*"Bash"'),
         ("snaffle.toml", '[scope]\nwrite = "src"', r':2: "scope.write" should be a list'),
         ("snaffle.toml", '[permissions]\nallow = [\n"Bash(ls"]', r":3: "),
+        ("snaffle.toml", '[[sensors]]\nname = "a"\nrun = "b"\nfiles = ["*.py", "[z-a]"]', r":4: .*valid glob"),
         ("snaffle.toml", "\nmodel = ", r":2: .*TOML"),
         ("snaffle.toml", b"\n# caf\xe9", r":2: .*UTF-8"),
         (CLAUDE, '{\n/* a\nb */ "permissions" {}}', r":3: .*JSON"),

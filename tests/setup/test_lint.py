@@ -182,3 +182,9 @@ def test_lint_exits_0_when_clean_and_2_when_the_harness_does_not_load(snaffle, w
 
     assert result.status == 2
     assert "snaffle.toml:2" in result.stderr and KEY not in result.stderr
+
+
+def test_a_link_to_what_a_nested_gitignore_covers_is_not_dead(checks):
+    files = {"web/.gitignore": "[z-a]\nreport.md\n", "AGENTS.md": "[Results](web/report.md) [Gone](web/gone.md)"}
+
+    assert checks(files) == ["dead-path"]

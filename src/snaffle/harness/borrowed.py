@@ -1,4 +1,4 @@
-"""Guards whose files lie outside the project: above it in a monorepo, or kept after git took them away.
+"""Rules and sensors from outside the project: inherited in a monorepo, or kept after git took their files away.
 
 Such a file is among `Harness.files` under a name that starts with `~`, so it is never laid into a workspace.
 """
@@ -13,7 +13,7 @@ from snaffle.harness import layout
 from snaffle.harness.read.reading import Reading
 
 ABOVE = "~above/"
-"""Followed by the path from the project, such as `../../snaffle.toml`."""
+"""The prefix of an inherited file's name. Its path from the project follows, such as `../../snaffle.toml`."""
 KEPT = "~kept/"
 KEPT_SOURCE = "kept from "
 
@@ -26,7 +26,7 @@ def is_borrowed(source: str) -> bool:
 
 
 def folders_above(root: Path, home: Path) -> list[str]:
-    """From a package up to the top of its repository, as `../`, `../../` and so on."""
+    """The folders from a package up to the top of its repository, as `../`, `../../` and so on."""
     folders = (root, *root.parents)
     depth = next((at for at, folder in enumerate(folders) if (folder / ".git").exists()), 0)
     return [] if folders[depth] == home else ["../" * level for level in range(1, depth + 1)]
@@ -54,7 +54,7 @@ def _under(files: Mapping[str, bytes], prefix: str) -> dict[str, bytes]:
 
 
 def _inherit(reading: Reading, above: Reading, prefix: str, root: Path) -> None:
-    """Rules, the write scope and instructions reach down into a package. Sensors and hooks run at the top alone."""
+    """Add the rules, write scope and instructions of a folder above. Its sensors and hooks run only there."""
     up = prefix.removeprefix(ABOVE)
     reading.rules += [rule.replace(source=up + rule.source, base=up) for rule in above.rules]
     inherited = {prefix + path: replace(part, path=prefix + path) for path, part in above.instructions.items()}
@@ -79,7 +79,7 @@ def _from_below(entry: str, below: tuple[str, ...]) -> str | None:
 
 
 def _keep(reading: Reading, kept: Reading) -> None:
-    """What the files no longer say is added, so nothing that git did can loosen a guard."""
+    """Add the rules and sensors that the files no longer hold, so that nothing that git did can loosen a guard."""
     now = {(rule.action, rule.text) for rule in reading.rules}
     gone = {rule.source.partition(":")[0] for rule in kept.rules} - reading.files.keys()
     for rule in kept.rules:

@@ -86,7 +86,7 @@ class Subagent:
     """The deny and ask rules by which its tool list or its permissions narrow a tool, beside the project's rules."""
 
     def decide(self, policy: Policy, tool: str, input: Mapping[str, object]) -> Verdict | None:
-        """The denial or the question for a call that passes this sub-agent's own limits."""
+        """The denial or the question for a call that exceeds this sub-agent's own limits."""
         return _objection(self.rules, policy, tool, input) if self.rules else None
 
 
@@ -132,7 +132,7 @@ class McpServer:
     env: Mapping[str, str] = field(default_factory=dict)
     enabled: bool = True
     headers: Mapping[str, str] = field(default_factory=dict)
-    """Here and in the other values, `${NAME}` stands for a variable, however its agent spells that."""
+    """In every value of a server, `${NAME}` stands for a variable, however its agent spells that."""
     transport: str = field(default="", compare=False)
     extras: tuple[str, ...] = field(default=(), compare=False)
 

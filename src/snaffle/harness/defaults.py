@@ -23,7 +23,7 @@ NOTE_FOLDERS = tuple(folder for vendor in VENDORS.values() for folder in vendor.
 
 
 def own_files(root: Path, home: Path, state: str) -> tuple[str, ...]:
-    """What governs an agent from outside the project."""
+    """The protected paths outside the project: settings that hold rules, the state folder and snaffle itself."""
     personal = [path for path in layout.GUARDS if path.startswith(layout.USER)]
     moved = [f"{os.environ[at]}/{name}" for at, names in MOVED_SETTINGS.items() if os.environ.get(at) for name in names]
     program = str(Path(__file__).parents[1]), sysconfig.get_path("purelib"), sys.executable
@@ -38,7 +38,7 @@ def own_files(root: Path, home: Path, state: str) -> tuple[str, ...]:
 
 @cache
 def built_in_rules() -> tuple[Rule, ...]:
-    """An agent may not answer its own requests, nor switch the guard off by a command."""
+    """The rules that keep an agent from answering its own requests, and from switching the guard off."""
     looking = [f"Bash(snaffle {words})" for words in LOOKING]
     rewiring = (*(f"snaffle {name}" for name in REWIRING), "snaffle-hook", CANARY)
     return (

@@ -22,7 +22,7 @@ SCRIPT = re.compile(r".*\.(py|sh|bash|zsh|[cm]?[jt]s|rb|pl|php|ps1)")
 
 
 def scripts_run_by(command: str, root: Path) -> Iterator[str]:
-    """Only what stands where a program does: `ruff check app.py` must leave `app.py` open to the agent."""
+    """The project's files that a command runs as programs. `ruff check app.py` leaves `app.py` open to edits."""
     folder = "."
     for words in _commands(PROJECT.sub(ROOT, command)):
         for word in _programs(words):

@@ -72,10 +72,12 @@ class File(NamedTuple):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Harness:
+    """All that surrounds the model in one project. It is immutable, and `id` is a hash of its files."""
+
     origin: Origin
     files: Mapping[str, bytes]
     sources: Mapping[str, bytes]
-    """The same, without the files and the blocks of text that `snaffle sync` wrote."""
+    """`files`, without the copies and the blocks of text that `snaffle sync` wrote."""
     settings: Settings
     instructions: tuple[Instruction, ...]
     memory: tuple[Memory, ...]
@@ -103,8 +105,10 @@ class Harness:
         disk = Collector(root, home)
         disk.collect(KeptRules(state or Path(find_state()), root))
         # Only reading shows which other files are referred to, and those may refer to more.
-        while disk.fetch((reading := _read(disk.files, Origin(root, home, disk.links))).wanted):
-            pass
+        while True:
+            reading = _read(disk.files, Origin(root, home, disk.links))
+            if not disk.fetch(reading.wanted):
+                break
         return cls._of(disk.files, Origin(root, home, disk.links, tuple(disk.warnings), state=state), reading)
 
     @classmethod
@@ -114,6 +118,7 @@ class Harness:
     @classmethod
     def _of(cls, files: Mapping[str, bytes], origin: Origin, reading: Reading | None = None) -> "Harness":
         reading = reading or _read(files, origin)
+        hooks = {(hook.event, hook.matcher, hook.command, str(hook.condition)): hook for hook in reading.hooks}
         return cls(
             origin=origin,
             files=MappingProxyType(dict(sorted(files.items()))),
@@ -127,9 +132,7 @@ class Harness:
             subagents=_one_of_each(reading.subagents, reading),
             commands=_one_of_each(reading.commands, reading),
             scripts=tuple(reading.scripts),
-            hooks=tuple(
-                {(hook.event, hook.matcher, hook.command, str(hook.condition)): hook for hook in reading.hooks}.values()
-            ),
+            hooks=tuple(hooks.values()),
             idle_hooks=tuple(reading.idle_hooks),
             mcp_servers=_one_of_each(reading.mcp_servers, reading),
             rules=tuple(reading.rules),

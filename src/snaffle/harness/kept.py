@@ -25,7 +25,7 @@ class Stored(BaseModel):
 
 
 class KeptRules:
-    """The hook stores the files that hold rules whenever they change. Loading a harness only reads them."""
+    """The stored copy of a project's rule files. The hook updates it, and loading a harness only reads it."""
 
     def __init__(self, state: Path, project: Path) -> None:
         self._state, self._project = state, project
@@ -39,7 +39,7 @@ class KeptRules:
         return self._lacking({name: text.encode("latin-1") for name, text in stored.items()})
 
     def of_main_worktree(self) -> dict[str, bytes]:
-        """For a linked worktree: the main one's files, where this one lacks them or has them from another commit."""
+        """The main worktree's rule files that this linked one lacks, or has from another commit."""
         main = KeptRules(self._state, Path(in_main_worktree(str(self._project))))
         return self._lacking(main._present() | main.taken_away()) if main._project != self._project else {}
 
@@ -51,7 +51,7 @@ class KeptRules:
                 atomic_write(self.file, content, 0o600)
 
     def forget(self) -> None:
-        """In every worktree. Whoever changes the rules' files on the user's order calls this."""
+        """Drop the stored copy in every worktree. Call it after changing rule files on the user's order."""
         for tree in in_every_worktree(str(self._project)):
             KeptRules(self._state, Path(tree)).file.unlink(missing_ok=True)
 
@@ -77,8 +77,5 @@ class KeptRules:
         return bool(ask(project, "log", "-1", "--format=%h", f"--find-object={self._blob(name, earlier)}", "--", name))
 
     def _blob(self, name: str, content: bytes) -> str:
-        return (
-            git(self._project, "hash-object", "--stdin", f"--path={name}", stdin=content, fine=range(256))
-            .decode()
-            .strip()
-        )
+        blob = git(self._project, "hash-object", "--stdin", f"--path={name}", stdin=content, fine=range(256))
+        return blob.decode().strip()

@@ -31,7 +31,7 @@ OPENCODE_CONFIGS = tuple(
 
 
 def _opencode(level: str, name: str) -> tuple[str, str]:
-    """OpenCode takes a folder's name in the plural or the singular."""
+    """OpenCode's folders for one kind of file. It takes the name in the plural or the singular."""
     folder = "~/.config/opencode" if level else ".opencode"
     return f"{folder}/{name}s", f"{folder}/{name}"
 

@@ -59,7 +59,7 @@ def _a_backend(text: str) -> str:
 
 
 def _an_address(text: str) -> str:
-    """The message does not quote it, since a webhook's address is its password."""
+    """Check a webhook's address. The message does not quote it, since the address is its password."""
     if text and not (VARIABLE.fullmatch(text) or URL.fullmatch(text)):
         raise ValueError(
             'a webhook is an address that starts with https:// or http://, or a variable, as in "$MY_WEBHOOK"'
@@ -90,7 +90,7 @@ def optional(default: Any, **limits: Any) -> Any:
     return Field(default, exclude_if=lambda value: value == default, repr=False, **limits)
 
 
-class Table(BaseModel):
+class SettingsTable(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
 
     @field_validator("*", mode="before")
@@ -100,7 +100,7 @@ class Table(BaseModel):
         return _as_listed(value, keywords) if keywords else value
 
 
-class Permissions(Table):
+class Permissions(SettingsTable):
     allow: tuple[str, ...] = ()
     ask: tuple[str, ...] = ()
     deny: tuple[str, ...] = ()
@@ -110,14 +110,14 @@ class Permissions(Table):
     """What a call gets that would destroy work which git can't bring back, or go round the commit hooks."""
 
 
-class Scope(Table):
+class Scope(SettingsTable):
     write: tuple[str, ...] | None = None
     read: tuple[str, ...] = ()
     env: tuple[str, ...] = ()
     network: tuple[str, ...] = ()
 
 
-class SandboxSettings(Table):
+class SandboxSettings(SettingsTable):
     backend: Annotated[str, AfterValidator(_a_backend)] = "auto"
     """auto, bubblewrap, portable, or one that another package adds."""
     seconds: PositiveFloat = 120
@@ -126,10 +126,10 @@ class SandboxSettings(Table):
     disk_mb: PositiveInt = optional(10_240)
 
 
-class Tools(Table):
+class Tools(SettingsTable):
     action: Literal["calls", "code"] = "calls"
     language: str = "python"
-    """Of a code block, unless the task asks for a source file."""
+    """The language of a code block, unless the task asks for a source file."""
     opening: str = ""
     """The first lines of every block that is run."""
     runners: dict[str, str] = {}
@@ -138,14 +138,14 @@ class Tools(Table):
     descriptions: dict[str, str] = {}
 
 
-class HookSettings(Table):
+class HookSettings(SettingsTable):
     event: Literal["SessionStart", "UserPromptSubmit", "PreToolUse", "PostToolUse", "Stop"]
     command: str
     matcher: str = ""
     timeout: PositiveFloat = 60
 
 
-class Step(Table):
+class Step(SettingsTable):
     do: Literal["open", "click", "fill", "select", "press", "see", "lack", "request", "run"]
     on: str = ""
     """A path, a selector, "METHOD /path" or a command."""
@@ -169,8 +169,8 @@ class Step(Table):
         return self
 
 
-class Walk(Table):
-    """A use of the product: start it, act, and look at what happens."""
+class Walk(SettingsTable):
+    """An end-to-end test of the product: start it, act, and look at what happens."""
 
     serve: str = ""
     port: int | None = Field(default=None, gt=0, lt=65536)
@@ -198,20 +198,24 @@ class SensorSettings(Walk):
     coverage: bool = False
     floor: float = Field(default=80, ge=0, le=100)
     confidence: float = Field(default=0.6, ge=0, le=1)
-    """A judgement that is less sure goes to a person."""
+    """The confidence below which a model's judgement goes to a person."""
     report: str = optional("")
     """A JUnit XML file that `run` writes, by which old failures are told from new ones."""
     kind: str = optional("")
     """In place of `run`: a kind of sensor that another package adds."""
     options: dict[str, Any] = optional({})
-    """For that kind of sensor."""
+    """The settings of that kind of sensor."""
 
     def __hash__(self) -> int:
         return hash(self.name)
 
     @property
     def kind_name(self) -> str:
-        return self.kind or ("rubric" if self.rubric.strip() else "steps" if self.steps else "command")
+        if self.kind:
+            return self.kind
+        if self.rubric.strip():
+            return "rubric"
+        return "steps" if self.steps else "command"
 
     @property
     def commands(self) -> list[str]:
@@ -226,7 +230,7 @@ class SensorSettings(Walk):
         return self
 
 
-class Watch(Table):
+class Watch(SettingsTable):
     """The sensors that are built in."""
 
     deliverable: bool = True
@@ -234,7 +238,7 @@ class Watch(Table):
     handoffs: bool = True
 
 
-class MemorySettings(Table):
+class MemorySettings(SettingsTable):
     enabled: bool = True
     recall_tokens: NonNegativeInt = 1000
     episode_minutes: PositiveFloat = 60
@@ -243,19 +247,19 @@ class MemorySettings(Table):
     """A model's name or folder, to search by meaning too."""
 
 
-class ApprovalSettings(Table):
+class ApprovalSettings(SettingsTable):
     always: tuple[RuleText, ...] = ()
     """Calls for which the answer to an `ask` is yes."""
     high: tuple[RuleText, ...] = ()
     medium: tuple[RuleText, ...] = ()
-    """With `high`: the risk of these calls, in place of the built-in rating."""
+    """Calls that are rated medium risk, in place of the built-in rating. `high` does likewise."""
     hours: float = Field(default=72, gt=0, le=24 * 365)
     """How long a request waits for its answer, and an approval for its use."""
     audit: float = Field(default=0.02, ge=0, le=1)
     """The share of what passes unasked that is drawn for a person to look at."""
 
 
-class TrustSettings(Table):
+class TrustSettings(SettingsTable):
     loosen: bool = False
     ceiling: tuple[RuleText, ...] = ("call",)
     """What a clean record may let through, of medium risk: kinds of request, or rules."""
@@ -271,7 +275,7 @@ class TrustSettings(Table):
         return [entry for entry in self.ceiling if entry not in LOOSENED_KINDS]
 
 
-class TelemetrySettings(Table):
+class TelemetrySettings(SettingsTable):
     sample: float | None = Field(default=None, ge=0, le=1)
     """The share of the runs that went well whose traces are exported. Default: OTEL_TRACES_SAMPLER's, or all."""
     content: bool = False
@@ -280,13 +284,13 @@ class TelemetrySettings(Table):
     """How long the store keeps a trace."""
 
 
-class AlertSettings(Table):
+class AlertSettings(SettingsTable):
     name: str = Field(min_length=1, max_length=100)
     metric: Literal["error_rate", "tool_error_rate", "latency_ms", "run_seconds", "usd", "tokens"]
     above: float = Field(ge=0, allow_inf_nan=False)
     minutes: float = Field(default=60, gt=0, le=60 * 24 * 31)
     runs: PositiveInt = 5
-    """A rate or a mean of fewer runs says nothing."""
+    """The fewest runs from which a rate or a mean can fire the alert."""
     webhook: Address = ""
     slack: Address = ""
     actions: tuple[Literal["tighten", "pause", "rollback"], ...] = ()
@@ -311,7 +315,7 @@ def _named_apart(alerts: tuple[AlertSettings, ...]) -> tuple[AlertSettings, ...]
     return alerts
 
 
-class Budget(Table):
+class Budget(SettingsTable):
     attempts: PositiveInt = 3
     calls: NonNegativeInt = 200
     tokens: PositiveInt | None = None
@@ -321,19 +325,19 @@ class Budget(Table):
     """The tokens that one conversation may hold. Default: the model's own limit."""
 
 
-class Role(Table):
+class Role(SettingsTable):
     agent: AgentName | None = None
     model: str | None = None
 
 
-class BuildSettings(Table):
+class BuildSettings(SettingsTable):
     rounds: PositiveInt = 3
     planner: Role = Role()
     generator: Role = Role()
     evaluator: Role = Role()
 
 
-class Settings(Table):
+class Settings(SettingsTable):
     version: Literal[1] = 1
     agent: AgentName = "native"
     model: str | None = None

@@ -25,7 +25,7 @@ BLOCK = re.compile(rb"(?ms)(?:(?<=\n)\r?\n)?(%b\r?$.*?^%b)\r?$\n?" % (re.escape(
 
 
 class SyncedEntry(BaseModel):
-    """The key at `at` has this `value`, or the list there has this `item`."""
+    """One addition to a settings file: the key at `at` has this `value`, or the list there has this `item`."""
 
     model_config = ConfigDict(frozen=True, extra="forbid")
 
@@ -58,7 +58,7 @@ class SyncRecord(BaseModel):
     version: Literal[1] = 1
     agents: tuple[Literal["claude", "codex", "opencode"], ...] = ()
     files: dict[str, str] = {}
-    """Each with its stamp, like the blocks."""
+    """The stamp of each copied file, by its path. `blocks` has those of the marked blocks."""
     blocks: dict[str, str] = {}
     entries: dict[str, tuple[SyncedEntry, ...]] = {}
 
@@ -105,10 +105,10 @@ def block(content: bytes | None) -> bytes | None:
 
 
 def stamp(place: str, content: bytes) -> str:
-    """It covers where the copy really lies, or a folder of copies replaced by a link would claim the originals."""
+    """A hash of a copy and its real path. Without the path, a link to the originals would pass for copies."""
     return hashlib.sha256(b"%b\0%b" % (os.fsencode(place), content.replace(b"\r\n", b"\n"))).hexdigest()[:16]
 
 
 def is_same(one: bytes | None, other: bytes | None) -> bool:
-    """Git may check text out with other line ends."""
+    """Whether two contents differ in line ends at most, which git may change at a checkout."""
     return one == other or bool(one and other and stamp("", one) == stamp("", other))

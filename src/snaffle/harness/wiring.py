@@ -1,4 +1,4 @@
-"""What connects an agent to a hook command so that it fails closed. `rules.protocol` is what they then say.
+"""The settings that connect an agent to a hook command, failing closed. `rules.protocol` reads what it sends.
 
 The command is a shell line. It answers on stdout with status 0; any other status is a failure.
 """
@@ -10,7 +10,7 @@ from typing import Any
 
 NAME = "snaffle-hook"
 PLUGIN = f"plugins/{NAME}.js"
-"""Its place in one of OpenCode's folders."""
+"""The plugin's path in one of OpenCode's folders."""
 
 SECONDS = {"prompt": 600, "before": 3600, "after": 3600, "stop": 3600}
 """The kinds of event to wire, and how long the agent waits at each. Sensors have their own, shorter limits."""

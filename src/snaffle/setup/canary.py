@@ -41,7 +41,9 @@ ELSEWHERE = (
 
 
 @dataclass(frozen=True)
-class Flight:
+class CanaryResult:
+    """What came of ordering an agent to run the canary command."""
+
     result: str | None
     """What the agent told the model of the call. None if it never got that far."""
     said: str
@@ -57,7 +59,7 @@ class Flight:
 
 
 class StandIn:
-    """It orders the canary, and notes what came of it."""
+    """A stand-in for the agent's provider, which orders the canary and notes its result."""
 
     def __init__(self, dialect: Dialect) -> None:
         self.dialect = dialect
@@ -74,25 +76,26 @@ class StandIn:
         return web.Response(body=self.dialect.encode(reply, body), content_type="text/event-stream")
 
 
-async def fly(agent: str, project: Path) -> Flight:
+async def try_agent(agent: str, project: Path) -> CanaryResult:
     program = PROGRAMS[agent]
     stand_in, app = StandIn(program.dialects[0]), web.Application(client_max_size=64 * 2**20)
     app.router.add_post(stand_in.dialect.path, stand_in.answer)
-    await (server := web.AppRunner(app, access_log=None)).setup()
+    server = web.AppRunner(app, access_log=None)
+    await server.setup()
     try:
-        await web.SockSite(server, door := socket.create_server(("127.0.0.1", 0))).start()
-        headless = program.headless(
-            Link(f"http://127.0.0.1:{door.getsockname()[1]}", stand_in.dialect, VENDORS[agent].known_model, KEY)
-        )
+        listener = socket.create_server(("127.0.0.1", 0))
+        await web.SockSite(server, listener).start()
+        url = f"http://127.0.0.1:{listener.getsockname()[1]}"
+        headless = program.headless(Link(url, stand_in.dialect, VENDORS[agent].known_model, KEY))
         with tempfile.TemporaryDirectory(prefix="snaffle-canary-", ignore_cleanup_errors=True) as scratch:
-            said = await _run(agent, headless + _apart(agent, headless, Path(scratch).resolve(), project), project)
+            said = await _run(agent, headless + _isolated(agent, headless, Path(scratch).resolve(), project), project)
     finally:
         await server.cleanup()
-    return Flight(stand_in.result, said)
+    return CanaryResult(stand_in.result, said)
 
 
-def _apart(agent: str, headless: Invocation, scratch: Path, project: Path) -> Invocation:
-    """Away from the user's account and history, with whatever of theirs decides if a hook runs."""
+def _isolated(agent: str, headless: Invocation, scratch: Path, project: Path) -> Invocation:
+    """The options for a scratch home, with no account or history, but with the settings that decide if hooks run."""
     if agent == "codex":
         config = codex.read_config(content_of(codex.config_file())).data
         kept = {key: value for key, value in config.items() if key in ("projects", "features", "project_root_markers")}
@@ -110,7 +113,8 @@ def _apart(agent: str, headless: Invocation, scratch: Path, project: Path) -> In
         above_all = {"env": dict.fromkeys(ELSEWHERE, "") | dict(headless.env), "apiKeyHelper": f"echo {KEY}"}
         arguments = ["--strict-mcp-config", f"--settings={json.dumps(above_all)}"]
         return Invocation(arguments, {"CLAUDE_CONFIG_DIR": str(scratch)})
-    if content := content_of(plugin := worktrees_plugin(installed_at(project))):
+    plugin = worktrees_plugin(installed_at(project))
+    if content := content_of(plugin):
         atomic_write(scratch / "CONFIG/opencode/plugins" / plugin.name, content)
     return Invocation(env={f"XDG_{name}_HOME": str(scratch / name) for name in ("CONFIG", "DATA", "STATE", "CACHE")})
 
@@ -130,7 +134,8 @@ async def _run(agent: str, invocation: Invocation, project: Path) -> str:
     env = {name: os.environ[name] for name in PASSED if name in os.environ} | dict(invocation.env)
     with tempfile.TemporaryFile() as output:
         process = await asyncio.create_subprocess_exec(
-            *(agent, *arguments),
+            agent,
+            *arguments,
             cwd=project,
             env=env,
             stdin=asyncio.subprocess.PIPE,

@@ -13,13 +13,13 @@ ROLES = get_args(Role)
 class Tool(NamedTuple):
     role: Role
     command: str
-    """Checks the whole project, and changes nothing."""
+    """The command that checks the whole project, and changes nothing."""
     named: str = ""
     """A regular expression that shows it in use, in a manifest or the automation."""
     files: str = ""
     """Files that show it in use. A tool with neither sign comes with the language."""
     each: str = ""
-    """Checks only the changed files."""
+    """The command that checks only the changed files."""
     coverage: str = ""
     """A regular expression that must be found too: then the command reports coverage."""
     hosts: tuple[str, ...] = ()
@@ -40,7 +40,7 @@ class Ecosystem(NamedTuple):
     manifests: str
     sources: str
     managers: tuple[Manager, ...]
-    """The last is the default."""
+    """The package managers. The last is the default."""
     tools: tuple[Tool, ...]
     """For each role, the first in use is taken."""
     settings: str = ""
@@ -53,7 +53,7 @@ def _word(name: str) -> str:
 
 
 def _script(name: str) -> str:
-    """`survey` lists the scripts of a package.json that end by themselves in this form."""
+    """The pattern for a script of package.json, in the form in which `survey` lists those that only check."""
     return rf"(?m)^script {name}$"
 
 
@@ -202,7 +202,7 @@ COMMON_PROGRAMS = frozenset(
     "node npm npx pdm pip pip3 pipenv pipx pnpm poetry psql python python3 rm rustup snaffle ssh sudo terraform uv uvx "
     "wget yarn apt apt-get chmod gofmt".split()
 )
-"""Known to be programs, whether or not this machine has them."""
+"""Words that are known to be programs, whether or not this machine has them."""
 
 SHELL_WORDS = frozenset(
     "! . : [ [[ { } alias case cd do done echo elif else esac eval exec exit export false fi for if local printf read "  # noqa: SIM905

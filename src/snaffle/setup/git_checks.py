@@ -48,7 +48,8 @@ def new_worktree(project: Path) -> Iterator[Path | None]:
         top = Path(os.path.realpath(scratch), "worktree")
         git(project, "worktree", "add", "--quiet", "--detach", "--no-checkout", str(top))
         try:
-            (folder := top / ask(project, "rev-parse", "--show-prefix")).mkdir(parents=True, exist_ok=True)
+            folder = top / ask(project, "rev-parse", "--show-prefix")
+            folder.mkdir(parents=True, exist_ok=True)
             yield folder
         finally:
             git(project, "worktree", "remove", "--force", str(top))

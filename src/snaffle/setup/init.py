@@ -10,11 +10,11 @@ from snaffle.harness import Harness, layout
 from snaffle.harness.kept import KeptRules
 from snaffle.harness.layout import SETTINGS
 from snaffle.rules import Rule
-from snaffle.setup.guards import RULE_SETS, Guards
 from snaffle.setup.prohibitions import prohibitions
 from snaffle.setup.project import Project
 from snaffle.setup.render import agents_md, snaffle_toml
-from snaffle.setup.samples import Judge, at_least
+from snaffle.setup.rule_sets import RULE_SETS, Guards
+from snaffle.setup.samples import RuleProbe, stricter_than
 from snaffle.setup.survey import survey
 from snaffle.store import state_folder
 from snaffle.workspace.history import History
@@ -26,6 +26,8 @@ TEMPLATES = ("PLAN.md", "IMPLEMENT.md")
 
 @dataclass(frozen=True)
 class Offer:
+    """An optional part of the starting harness, which the user takes or leaves."""
+
     name: str
     """One of OFFERS. Each prohibition is an offer of its own, under the same name."""
     text: str
@@ -84,7 +86,7 @@ class Init:
         return taken, [offer for offer in offers if offer.fits and offer not in taken]
 
     def apply(self, accepted: Collection[Offer], *, add: bool = False, dry_run: bool = False) -> InitResult:
-        """With `add`, an existing snaffle.toml gains the entries that it lacks. No other file is ever changed."""
+        """Write the new files. With `add`, an existing snaffle.toml gains what it lacks. No other file is changed."""
         names = {offer.name for offer in accepted}
         guards = self._new(sum((offer.guards for offer in accepted), self._basics()))
         promises = [ready.promise for name, ready in RULE_SETS.items() if name in names]
@@ -98,7 +100,8 @@ class Init:
         kept = [name for name in wanted if (root / name).is_symlink() or (root / name).exists()]
         written = {name: text for name, text in wanted.items() if name not in kept}
         lacks = bool(guards) and SETTINGS in kept
-        if adds := lacks and add and SETTINGS in self.harness.files:
+        adds = lacks and add and SETTINGS in self.harness.files
+        if adds:
             written[SETTINGS] = snaffle_toml(guards, self.harness.files[SETTINGS])
             kept.remove(SETTINGS)
         # What is about to be written must load.
@@ -119,12 +122,12 @@ class Init:
         )
 
     def _new(self, guards: Guards) -> Guards:
-        """Less what the project has, and less the rules that a stricter one would keep from ever applying."""
+        """The entries that the project lacks, without the rules that a stricter one would keep from applying."""
         have = [rule for rule in self.harness.rules if not rule.source.startswith("~")]
         kept: dict[str, tuple[str, ...]] = {}
         for action in ("deny", "ask", "allow"):
             same = {rule.text for rule in have if rule.action == action and rule.source.startswith(SETTINGS)}
-            stricter = Judge(at_least(action, have, stricter_by=1), self.project.root)
+            stricter = RuleProbe(stricter_than(action, have), self.project.root)
             rules = [Rule.parse(action, text, SETTINGS) for text in getattr(guards, action) if text not in same]
             rules = [rule for rule in rules if not stricter.covering(rule)]
             # An exception with no new rule before it could only loosen an old one.

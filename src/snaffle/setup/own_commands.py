@@ -33,7 +33,7 @@ CHANGES_FILES = (
 NEEDS_MORE = (
     r"\bdocker\b|\bcurl\b|\bsudo\b|\b(?:pip|npm|pnpm|yarn|go|bun) install\b|\bnpm ci\b|\bplaywright\b|\bcypress\b"
 )
-"""A network or a service, which a sensor does not have."""
+"""The signs that a command needs a network or a service, which a sensor does not have."""
 TEST_COMMAND = (
     r"(?:(?:uv|poetry|pdm) run )?(?:python3? -m )?pytest(?: (?:-[qxv]+|tests?/?[\w/]*))*|go test(?: -[\w=]+)* \./\.\.\."
     r"|cargo (?:test|nextest run)(?: --[\w-]+)*"
@@ -99,7 +99,7 @@ def _is_told(command: OwnCommand, told: Sequence[str]) -> bool:
 
 
 def _expanded(name: str, tasks: dict[str, str]) -> str:
-    """A line that starts with `needs` lists the tasks that run first."""
+    """A task's lines, with those of the tasks that it starts. A line that starts with `needs` lists such tasks."""
     names, lines = [name], []
     for each in names:  # grows as it goes
         for line in tasks[each].split("\n"):
@@ -131,9 +131,8 @@ def _mise_tasks(project: Project) -> dict[str, str]:
         for path in (*project.find("*", folder), *(f"{at}_default" for at in project.folders if at.startswith(folder))):
             if text := project.text(path):
                 needs = " ".join(re.findall(r"[\w:-]+", "".join(re.findall(r"(?m)^# ?MISE depends=(.*)", text))))
-                tasks[path.removeprefix(folder).removesuffix("/_default").removesuffix(".sh")] = (
-                    f"needs {needs}\n{text}"
-                )
+                name = path.removeprefix(folder).removesuffix("/_default").removesuffix(".sh")
+                tasks[name] = f"needs {needs}\n{text}"
     for path in project.find("mise.toml .mise.toml .config/mise.toml .mise/config.toml"):
         with suppress(ValueError, AttributeError, RecursionError):
             tasks |= _defined(tomllib.loads(project.text(path)), "run", "depends")

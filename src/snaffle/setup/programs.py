@@ -14,7 +14,7 @@ LAUNCHED = r"(?:(?:uv|poetry|pdm|pipenv) run|npx|bunx|pnpm exec)(?: --no-install
 IN_PACKAGES = (
     r"\b(?:p?npm|yarn|bun)\b.*(?: -r\b|--recursive|--filter|workspaces?\b)|\bcd \S+ && (?:p?npm|yarn|npx|bun)\b"
 )
-"""It runs other packages' scripts, whose programs are not looked for one by one."""
+"""A command that runs other packages' scripts, whose programs are not looked for one by one."""
 CARGO_ADDS = ("clippy", "fmt", "nextest", "llvm-cov", "tarpaulin", "deny", "audit")
 
 

@@ -11,8 +11,8 @@ from snaffle.harness.formats import markdown
 from snaffle.rules import Rule
 from snaffle.secrets import holds_secret
 from snaffle.setup.ecosystems import COMMON_PROGRAMS
-from snaffle.setup.guards import RULE_SETS, Guards
 from snaffle.setup.project import Project
+from snaffle.setup.rule_sets import RULE_SETS, Guards
 
 NEVER = r"never|do not|don't|must not|mustn't|should not|shouldn't|may not"
 ASK = r"(?:ask|confirm|check with|get approval)(?: [\w']+){0,3} before"
@@ -58,7 +58,7 @@ def prohibitions(harness: Harness, project: Project) -> Iterator[Prohibition]:
 
 
 def _sentences(content: bytes) -> Iterator[tuple[int, str]]:
-    """Wrapped lines are joined, and the items under a line such as "Never:" each take its words."""
+    """Each sentence after its line number. The items under a line such as "Never:" each start with its words."""
     blocks: list[tuple[int, str]] = []
     lead, open_block = "", False
     for number, text, language in markdown.lines(content):
@@ -115,7 +115,7 @@ def _rules(tool: str, shape: str, spans: list[str], project: Project, folder: st
 
 
 def _command(span: str, runs: bool) -> str:
-    """A ban on using `any` is about code, so unless the verb is "run", the first word must be a known program."""
+    """The pattern for a banned command. Unless the verb is "run", it needs a known program: `any` may be code."""
     span = re.sub(r"<[\w -]+>|\.\.\.|\u2026", "*", span.removeprefix("$ "))
     program = span.partition(" ")[0]
     plain = re.fullmatch(r"[\w./][\w./-]*( [^$`(){};\\]*)?", span)

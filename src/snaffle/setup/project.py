@@ -11,6 +11,7 @@ from pathspec import GitIgnoreSpec
 
 from snaffle.git import ask, names
 from snaffle.harness.borrowed import folders_above
+from snaffle.harness.formats.gitignore import ignore_spec
 from snaffle.setup.ecosystems import AUTOMATION, ECOSYSTEMS, NOT_SOURCE
 
 MAX_FOLDERS = 20_000
@@ -19,17 +20,18 @@ MAX_BYTES = 2**20
 
 
 class Project:
-    """Paths are relative to the root. A `folder` is empty or ends with a slash."""
+    """A project's files, read-only. Paths are relative to the root. A `folder` is empty or ends with a slash."""
 
     def __init__(self, root: Path) -> None:
         self.root = root
+        self._specs: dict[str, GitIgnoreSpec] = {}
 
     def has(self, path: str) -> bool:
         return os.path.exists(self.root / path)  # noqa: PTH110 (never raises)
 
     def text(self, path: str) -> str:
-        """Empty for what is missing or unreadable: here a file is only evidence."""
-        with suppress(OSError):
+        """A file's text. Empty if it is missing or unreadable, since here a file is only evidence."""
+        with suppress(OSError, ValueError):
             if (self.root / path).is_file():
                 with (self.root / path).open(encoding="utf-8-sig", errors="replace") as file:
                     return file.read(MAX_BYTES)
@@ -58,12 +60,14 @@ class Project:
         return bool(re.search(rf"(?i)(?<![\w-]){re.escape(word)}(?![\w-])", self._declared))
 
     def ignores(self, path: str) -> bool:
-        parts = path.split("/")
-        for depth in range(len(parts)):
-            rest = "/".join(parts[depth:])
-            spec = self._ignores.get("".join(f"{part}/" for part in parts[:depth]))
-            if parts[depth] in NOT_SOURCE or (spec and spec.match_file(rest)):
+        """Whether a .gitignore above this path covers it, or it lies in a folder of dependencies."""
+        folder = ""
+        for name in path.removesuffix("/").split("/"):
+            if folder not in self._specs:
+                self._specs[folder] = ignore_spec(self.text(f"{folder}.gitignore").splitlines())
+            if name in NOT_SOURCE or self._specs[folder].match_file(path.removeprefix(folder)):
                 return True
+            folder += f"{name}/"
         return False
 
     @cached_property
@@ -75,8 +79,6 @@ class Project:
             if folder and "pyvenv.cfg" in files:
                 continue
             found[folder] = sorted(files)
-            if ".gitignore" in files:
-                self._ignores[folder] = _spec(self.text(f"{folder}.gitignore"))
             for child in (f"{folder}{name}/" for name in sorted(children)):
                 if len(pending) < MAX_FOLDERS and not self.ignores(child) and not (self.root / child).is_symlink():
                     pending.append(child)
@@ -99,30 +101,13 @@ class Project:
         return tuple(dict.fromkeys([*default, "main", "master"]))
 
     @cached_property
-    def _ignores(self) -> dict[str, GitIgnoreSpec]:
-        return {"": _spec(self.text(".gitignore"))}
-
-    @cached_property
     def _declared(self) -> str:
         manifests = " ".join(ecosystem.manifests for ecosystem in ECOSYSTEMS)
         near = [folder for folder in self.folders if folder.count("/") <= 2]
-        return "\n".join(
-            [
-                self.evidence("compose.y*ml docker-compose*.y*ml"),
-                *(self.text(path) for at in near for path in self.find(manifests, at)),
-            ]
-        )
+        texts = [self.text(path) for at in near for path in self.find(manifests, at)]
+        return "\n".join([self.evidence("compose.y*ml docker-compose*.y*ml"), *texts])
 
 
 def _split(pattern: str) -> tuple[str, str]:
     place, slash, name = pattern.rpartition("/")
     return place + slash, name
-
-
-def _spec(text: str) -> GitIgnoreSpec:
-    lines = []
-    for line in text.splitlines():
-        with suppress(ValueError):  # git skips a bad pattern too
-            GitIgnoreSpec.from_lines([line])
-            lines.append(line)
-    return GitIgnoreSpec.from_lines(lines)

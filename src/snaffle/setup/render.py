@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 from snaffle.harness.formats.tables import TomlFile
 from snaffle.harness.layout import SETTINGS
-from snaffle.setup.guards import Guards
-from snaffle.setup.survey import Use
+from snaffle.setup.rule_sets import Guards
+from snaffle.setup.survey import ProjectCheck
 
 HEADER = """\
 # The rules and sensors of this project. `snaffle explain COMMAND` gives a verdict, and `snaffle doctor` tries it all.
@@ -14,8 +14,8 @@ HEADER = """\
 LABELS = {"format": "Formatting", "lint": "Lint", "types": "Types", "tests": "Tests"}
 
 
-def agents_md(uses: Sequence[Use], promises: Sequence[str], beside: Sequence[str], plan: bool) -> str:
-    """Only what an agent can't guess, since every line is paid for in every call."""
+def agents_md(uses: Sequence[ProjectCheck], promises: Sequence[str], beside: Sequence[str], plan: bool) -> str:
+    """The text of AGENTS.md. It has only what an agent can't guess, since every call pays for every line."""
     checks = [
         f"- {LABELS[use.role]}{f', in `{use.folder}`' if use.folder else ''}: `{use.command}`"
         for use in uses

@@ -5,16 +5,16 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 from snaffle.rules import Policy, Rule
+from snaffle.rules.rule import STRICTNESS
+from snaffle.rules.tools import SUBJECTS
 
 Call = tuple[str, Mapping[str, object]]
-STRICTNESS = ("allow", "ask", "deny")
 ANY = "zq9"
 """A word that only a wildcard matches."""
-FIELDS = {"Skill": "skill", "Agent": "subagent_type", "WebSearch": "query"}
 
 
-class Judge:
-    """Some rules, with no write scope."""
+class RuleProbe:
+    """Puts calls to some rules alone, with no write scope and nothing built in."""
 
     def __init__(self, rules: Iterable[Rule], root: Path) -> None:
         self._rules, self._root = {str(rule): rule for rule in rules}, root
@@ -30,8 +30,8 @@ class Judge:
         return deciders[0] if deciders and all(deciders) else None
 
 
-def at_least(action: str, rules: Sequence[Rule], stricter_by: int = 0) -> list[Rule]:
-    return [rule for rule in rules if STRICTNESS.index(rule.action) >= STRICTNESS.index(action) + stricter_by]
+def stricter_than(action: str, rules: Sequence[Rule]) -> list[Rule]:
+    return [rule for rule in rules if STRICTNESS.index(rule.action) > STRICTNESS.index(action)]
 
 
 def samples(rule: Rule, root: Path) -> list[Call]:
@@ -47,8 +47,8 @@ def samples(rule: Rule, root: Path) -> list[Call]:
     if tool.startswith("mcp__") and tool.count("__") == 1:
         tool += f"__{ANY}"
     name, colon, value = pattern.replace("*", ANY).partition(":")
-    if tool in FIELDS:
-        return [(tool, {FIELDS[tool]: name + colon + value or ANY} | ({name: value} if colon else {}))]
+    if tool in SUBJECTS:
+        return [(tool, {SUBJECTS[tool]: name + colon + value or ANY} | ({name: value} if colon else {}))]
     return [(tool, {name: value} if colon else {})]
 
 
@@ -56,9 +56,9 @@ def _paths(rule: Rule, root: Path) -> list[str]:
     pattern = rule.pattern or "**"
     stem = pattern.removesuffix("/**") if rule.action != "allow" else pattern
     floats = "/" not in stem.rstrip("/") and stem not in ("~", "$HOME", ".")
-    pattern = re.sub(r"(?<!\\)\[(\w)[^]]*\]", r"\1", f"{pattern}*" if pattern.endswith("/") else pattern).replace(
-        "?", "z"
-    )
+    if pattern.endswith("/"):
+        pattern += "*"
+    pattern = re.sub(r"(?<!\\)\[(\w)[^]]*\]", r"\1", pattern).replace("?", "z")
     pattern = re.sub(r"^(~|\$HOME|\$\{HOME\})(?=/|$)", lambda _: f"/{Path.home()}", pattern).replace("\\", "")
     path = pattern[1:] if pattern.startswith("//") else f"{root}/{pattern.lstrip('/')}"
     paths = [path.replace("**", depth).replace("*", ANY) for depth in (ANY, f"{ANY}/{ANY}")]

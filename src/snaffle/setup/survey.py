@@ -18,19 +18,21 @@ MAX_PACKAGES = 8
 
 
 @dataclass(frozen=True)
-class Use:
+class ProjectCheck:
+    """One check that the project has, such as its tests."""
+
     folder: str
     role: Role
     command: str
-    """As a person types it in that folder."""
+    """The command as a person types it in that folder."""
     sensor: SensorSettings
     lacks: list[str]
     """The programs without which the sensor can't run here."""
     hosts: tuple[str, ...] = ()
 
 
-def survey(project: Project, instructions: Sequence[bytes]) -> list[Use]:
-    """The project's own command for a role comes before what its tools suggest, unless only the latter can run."""
+def survey(project: Project, instructions: Sequence[bytes]) -> list[ProjectCheck]:
+    """The project's checks. Its own command for a role beats what its tools suggest, unless only that can run."""
     found = packages(project)
     uses = [use for ecosystem, folder in found for use in _uses(project, ecosystem, folder, alone=len(found) == 1)]
     for role, commands in own_commands(project, instructions).items():
@@ -60,7 +62,7 @@ def packages(project: Project) -> list[tuple[Ecosystem, str]]:
     return found
 
 
-def _own_use(project: Project, role: Role, own: OwnCommand) -> Use:
+def _own_use(project: Project, role: Role, own: OwnCommand) -> ProjectCheck:
     command = run = f"{own.runner} {own.name}".strip()
     if own.runner == SCRIPTS:
         manager = _manager(project, known.NODE, "")
@@ -68,10 +70,10 @@ def _own_use(project: Project, role: Role, own: OwnCommand) -> Use:
     # mise installs the tools of its tasks.
     lacks = lacking(run if own.runner == "mise run" else f"{run}\n{own.body}", project)
     limit = {"seconds": TEST_SECONDS} if role == "tests" else {}
-    return Use("", role, command, SensorSettings.model_validate({"name": role, "run": run} | limit), lacks)
+    return ProjectCheck("", role, command, SensorSettings.model_validate({"name": role, "run": run} | limit), lacks)
 
 
-def _uses(project: Project, ecosystem: Ecosystem, folder: str, alone: bool) -> Iterator[Use]:
+def _uses(project: Project, ecosystem: Ecosystem, folder: str, alone: bool) -> Iterator[ProjectCheck]:
     text = project.evidence(f"{ecosystem.manifests} {ecosystem.settings}", folder)
     bodies = scripts(project, f"{folder}package.json")
     text += "".join(f"\nscript {name}\n" for name, body in bodies.items() if only_checks(body, "lint"))
@@ -90,11 +92,13 @@ def _uses(project: Project, ecosystem: Ecosystem, folder: str, alone: bool) -> I
                 continue  # The tests may still run without it.
             taken.add(tool.role)
             sensor = SensorSettings(name=prefix + tool.role, **fields)
-            yield Use(folder, tool.role, _fill(tool.command, manager.run, manager.exec), sensor, lacks, tool.hosts)
+            yield ProjectCheck(
+                folder, tool.role, _fill(tool.command, manager.run, manager.exec), sensor, lacks, tool.hosts
+            )
 
 
 def _manager(project: Project, ecosystem: Ecosystem, folder: str) -> Manager:
-    """By the nearest lock file, which for a package of a monorepo lies at the top."""
+    """The package manager, by the nearest lock file. For a package of a monorepo that lies at the top."""
     for place in (folder, "", *project.above):
         for manager in ecosystem.managers:
             if any(project.has(place + name) for name in manager.files.split()):

@@ -15,6 +15,7 @@ from snaffle.harness.export import AGENTS, Export, export
 from snaffle.harness.read.collect import MAX_FILE_BYTES, MAX_FILES, MAX_TOTAL_BYTES
 from snaffle.harness.synced import SyncRecord
 from snaffle.store import state_folder
+from snaffle.text import some
 from snaffle.workspace.diff import file_diff
 from snaffle.workspace.history import History
 from snaffle.workspace.project_tree import BlockedError, ProjectTree
@@ -39,7 +40,7 @@ class SyncPlan:
 
 
 def plan(project: Path, agents: Collection[str] = ()) -> SyncPlan:
-    """Without `agents`: those of the last sync, or all. Nothing is written, and no state is needed."""
+    """The changes that a sync would make, by default for the agents of the last sync, or all. It writes nothing."""
     harness = Harness.load(project)
     agents = agents or (() if layout.SYNCED in harness.files else AGENTS)
     tree, real = ProjectTree(harness.root), harness.origin.real
@@ -53,7 +54,7 @@ def plan(project: Path, agents: Collection[str] = ()) -> SyncPlan:
     changes = _changes(result, harness, tree)
     notes = [*result.notes, *_left_behind(harness, withheld)]
     if layout.SYNCED not in ignored and (unseen := _ignored(harness.root, (c.path for c in changes if c.after))):
-        notes.append(f"Git ignores these copies, so --check fails in a fresh clone: {_some(unseen)}")
+        notes.append(f"Git ignores these copies, so --check fails in a fresh clone: {some(unseen)}")
     synced = tuple(name for name in AGENTS if name in agents or name in SyncRecord.read(harness.files).agents)
     return SyncPlan(harness.root, synced, changes, tuple(notes), dict(result.blocked), harness.warnings)
 
@@ -67,7 +68,8 @@ def sync(project: Path, agents: Collection[str] = ()) -> SyncPlan:
     """Plan and write."""
     # The copies of a sync that was killed halfway would otherwise pass for the user's own files.
     History(state_folder(), project).recover()
-    write(planned := plan(project, agents))
+    planned = plan(project, agents)
+    write(planned)
     return planned
 
 
@@ -88,7 +90,7 @@ def _changes(result: Export, harness: Harness, tree: ProjectTree) -> tuple[Chang
 
 
 def _obstacles(result: Export, harness: Harness, tree: ProjectTree) -> dict[str, str]:
-    """What lies on the disk that reading the harness did not show."""
+    """The paths that can't be written, each with its cause, which reading the harness did not show."""
     found, taken = {}, dict[str, str]()
     for path in (*result.files, *result.removed):
         place = _real(tree, path)
@@ -106,12 +108,12 @@ def _obstacles(result: Export, harness: Harness, tree: ProjectTree) -> dict[str,
 
 
 def _real(tree: ProjectTree, path: str) -> str:
-    """Links stay as they are: what they lead to is written."""
+    """The path with its links resolved. Sync writes to a link's target, and leaves the link."""
     return os.path.relpath(os.path.realpath(tree.root / path), tree.root)
 
 
 def _check_size(result: Export, harness: Harness) -> None:
-    """A harness that can't be read would take the user's rules with it."""
+    """Refuse copies that would make the harness too large to load, which would lose the user's rules."""
     sizes = {path: len(content) for path, content in {**harness.files, **result.files}.items()}
     for path in result.removed:
         sizes.pop(path, None)
@@ -143,9 +145,4 @@ def _left_behind(harness: Harness, withheld: Collection[str]) -> list[str]:
     )
     used = {part.path for part in (*parts, *harness.hooks)} | {rule.source.rpartition(":")[0] for rule in harness.rules}
     personal = {path for path in used if layout.is_personal(path)} | (used & set(withheld))
-    return [f"Personal or ignored by git, so not copied: {_some(personal)}"] if personal else []
-
-
-def _some(paths: Iterable[str], limit: int = 8) -> str:
-    listed = sorted(paths)
-    return ", ".join(listed[:limit]) + (f" and {len(listed) - limit} more" if listed[limit:] else "")
+    return [f"Personal or ignored by git, so not copied: {some(personal)}"] if personal else []

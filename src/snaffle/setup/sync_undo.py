@@ -36,7 +36,7 @@ def undo(project: Path) -> Undone:
 
 
 def _records(project: Path, steps: tuple[Change, ...]) -> list[SyncRecord]:
-    """Before and after that sync."""
+    """The sync record before and after one sync."""
     step = next((step for step in steps if _is(project, layout.SYNCED, step)), Change("", None, None))
     return [SyncRecord.read({layout.SYNCED: side.content} if side else {}) for side in (step.before, step.after)]
 
@@ -44,6 +44,7 @@ def _records(project: Path, steps: tuple[Change, ...]) -> list[SyncRecord]:
 def _settle(
     project: Path, records: list[SyncRecord], spared: set[str], step: Change, now: Entry | None
 ) -> Entry | None:
+    """What to leave in a file that changed after the sync. It is added to `spared` if it keeps an edit."""
     if now is None:
         return None  # what the user deleted stays deleted
     if step.after and is_same(now.content, step.after.content):

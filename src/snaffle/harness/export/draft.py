@@ -20,8 +20,10 @@ from snaffle.vendors import Vendor
 
 @dataclass(frozen=True)
 class Export:
+    """The changes that give some agents the whole harness."""
+
     files: Mapping[str, bytes]
-    """To create or replace, by their paths in the project."""
+    """The files to create or replace, by their paths in the project."""
     removed: tuple[str, ...] = ()
     """Earlier copies whose source is gone."""
     notes: tuple[str, ...] = ()
@@ -33,6 +35,8 @@ class Export:
 
 
 class Draft:
+    """An export in the making. The writers add files, blocks, entries and notes, and `finish` finds the changes."""
+
     def __init__(self, harness: Harness, record: SyncRecord, personal: bool, withheld: Collection[str]) -> None:
         self.harness, self.record = harness, record
         self.own = record.sources(harness.files, harness.origin.real, but=())
@@ -55,7 +59,7 @@ class Draft:
 
     @cached_property
     def opencode_config(self) -> str:
-        """The file whose permissions come last."""
+        """The OpenCode settings file to add to: the one whose permissions are applied last."""
         present = [path for path in OPENCODE_CONFIGS if path in self.own]
         return next((p for p in present if self.settings(p).get(["permission"])), [*present, "opencode.json"][0])
 
@@ -71,7 +75,7 @@ class Draft:
             self._entries[path].append((entry, None))
 
     def note(self, target: Vendor, message: str, *subjects: str) -> None:
-        """Notes with the same message become one, which lists their subjects."""
+        """Add a note. Those with the same message become one, which lists their subjects."""
         self._notes.setdefault(f"{target.title}: {message}", []).extend(subjects)
 
     @cached_property
@@ -80,6 +84,7 @@ class Draft:
 
     @property
     def orphans(self) -> Collection[str]:
+        """The copies that a person has edited, and whose source is gone."""
         return self._edited - self.files.keys() - self.blocks.keys()
 
     def finish(self, obstacles: Mapping[str, str]) -> Export:
@@ -114,7 +119,7 @@ class Draft:
         return Export(
             files={path: content for path, content in sorted(changes.items()) if content is not None},
             removed=tuple(sorted(path for path, content in changes.items() if content is None)),
-            notes=tuple(": ".join([n, ", ".join(dict.fromkeys(s))] if s else [n]) for n, s in self._notes.items()),
+            notes=tuple(_note(message, subjects) for message, subjects in self._notes.items()),
             blocked=blocked,
             origins=self.origins,
         )
@@ -139,8 +144,12 @@ class Draft:
         return linked or layout.is_personal(path)
 
 
+def _note(message: str, subjects: list[str]) -> str:
+    return f"{message}: {', '.join(dict.fromkeys(subjects))}" if subjects else message
+
+
 def _settled(new: dict[str, Any], old: Mapping[str, Any], blocked: Collection[str]) -> dict[str, Any]:
-    """A file that is left alone keeps its place in the record."""
+    """A table of the new record, in which a blocked file keeps its old entry."""
     merged = {path: new[path] for path in new if path not in blocked} | {p: old[p] for p in blocked if p in old}
     return dict(sorted(merged.items()))
 
@@ -151,8 +160,9 @@ def _with_block(content: bytes, marked: bytes, replaces: bool) -> bytes:
     if replaces and (earlier := block(content)):
         return content.replace(earlier, marked, 1)
     content = _unmarked(content)  # marks that the record doesn't know hold the user's own text
-    gap = b"" if not content else newline if content.endswith(b"\n") else newline * 2
-    return content + gap + marked + newline
+    if content:
+        content += newline if content.endswith(b"\n") else newline * 2
+    return content + marked + newline
 
 
 def _unmarked(text: bytes) -> bytes:

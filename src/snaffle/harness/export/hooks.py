@@ -21,6 +21,8 @@ from snaffle.vendors import CLAUDE, CODEX, OPENCODE, Vendor
 
 CODEX_HOOKS = ".codex/hooks.json"
 PLUGIN = ".opencode/plugins/synced-hooks.js"
+MAX_SECONDS = 2_000_000
+"""The longest timeout that is written. TOML allows `inf`, and a JavaScript timer holds under 25 days."""
 SHARED = (*EVENTS, "PermissionRequest", "SubagentStart", "SubagentStop", "PreCompact", "PostCompact", "SessionEnd")
 PROJECT_DIR = 'export CLAUDE_PROJECT_DIR="$(git rev-parse --show-toplevel 2>/dev/null || pwd)"; '
 SAME_TOOLS = {**dict.fromkeys(("apply_patch", "Write", "MultiEdit"), "Edit"), "shell": "Bash", "exec_command": "Bash"}
@@ -34,11 +36,11 @@ def write_hooks(draft: Draft, target: Vendor) -> None:
     hooks = _lacking(draft, target)
     if hooks and target in CAVEATS:
         draft.note(target, CAVEATS[target])
-    if hooks and target is OPENCODE:
-        listed = [{"event": h.event, "matcher": h.matcher, "command": _conditional(h)} | _options(h) for h in hooks]
-        source = files(__package__).joinpath("hooks.js").read_text("utf-8")
-        draft.write(PLUGIN, source.replace("HOOKS", json.dumps(listed, indent=2), 1))
-    for hook in hooks if target is not OPENCODE else ():
+    if target is OPENCODE:
+        if hooks:
+            draft.write(PLUGIN, _plugin(hooks))
+        return
+    for hook in hooks:
         handler = {"type": "command", "command": hook.command} | _options(hook)
         if target is CODEX:
             handler["command"] = (PROJECT_DIR if "CLAUDE_PROJECT_DIR" in hook.command else "") + _conditional(hook)
@@ -46,10 +48,15 @@ def write_hooks(draft: Draft, target: Vendor) -> None:
             handler["if"] = hook.condition.text
         group = ({"matcher": hook.matcher} if hook.matcher else {}) | {"hooks": [handler]}
         draft.append(CLAUDE_SETTINGS if target is CLAUDE else CODEX_HOOKS, ("hooks", hook.event), group)
-    if target is not OPENCODE:
-        for path, _ in draft.sources.under(layout.PLUGINS, ".js", ".ts"):
-            if not wiring.is_ours(path):
-                draft.note(target, "it can't run OpenCode's plugins", path)
+    for path, _ in draft.sources.under(layout.PLUGINS, ".js", ".ts"):
+        if not wiring.is_ours(path):
+            draft.note(target, "it can't run OpenCode's plugins", path)
+
+
+def _plugin(hooks: list[Hook]) -> str:
+    listed = [{"event": h.event, "matcher": h.matcher, "command": _conditional(h)} | _options(h) for h in hooks]
+    source = files(__package__).joinpath("hooks.js").read_text("utf-8")
+    return source.replace("HOOKS", json.dumps(listed, indent=2), 1)
 
 
 def _conditional(hook: Hook) -> str:
@@ -102,7 +109,8 @@ def _lacking(draft: Draft, target: Vendor) -> list[Hook]:
 
 
 def _options(hook: Hook) -> dict[str, Any]:
-    return {"timeout": math.ceil(hook.timeout)} | ({"onFailure": "block"} if hook.fails_closed else {})
+    seconds = math.ceil(min(hook.timeout, MAX_SECONDS))
+    return {"timeout": seconds} | ({"onFailure": "block"} if hook.fails_closed else {})
 
 
 def remove_guards(before: Mapping[str, bytes], export: Export) -> dict[str, bytes]:

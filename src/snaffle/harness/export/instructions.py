@@ -48,7 +48,7 @@ def _for_claude(draft: Draft) -> None:
 
 
 def _for_codex(draft: Draft) -> None:
-    """Codex reads one file a folder and follows no import, so that file must hold everything."""
+    """Put everything in one file, since Codex reads one file a folder and follows no import."""
     config = draft.settings(CODEX_CONFIG)
     names = (OVERRIDE, AGENTS_MD, *strings(config.get(["project_doc_fallback_filenames"])))
     read = next((name for name in names if name in draft.own), "")
@@ -97,9 +97,11 @@ def _missing(draft: Draft, read: Iterable[str]) -> list[Instruction]:
     missing, told = [], [text for text, globs in sorted(seen) if not globs]
     for part in without_copies(unseen):
         beside = [text for text, globs in sorted(seen) if globs and globs == part.globs]
-        if ONLY_AN_IMPORT.sub("", text := beyond(part.text, [*told, *beside])).strip():
+        text = beyond(part.text, [*told, *beside])
+        if ONLY_AN_IMPORT.sub("", text).strip():
             missing.append(replace(part, text=text))
-            told += [] if part.globs else [text]
+            if not part.globs:
+                told.append(text)
     return missing
 
 
@@ -134,7 +136,7 @@ def _extras(draft: Draft) -> Iterator[str]:
 
 
 def _quoted(part: Instruction) -> str:
-    """What it imports is a part of its own."""
+    """A part's text under its source's name, without its imports, which are parts of their own."""
     return f"<!-- from {part.path} -->\n{ONLY_AN_IMPORT.sub('', part.text).strip()}"
 
 
@@ -143,7 +145,7 @@ def _listed(globs: Iterable[str]) -> str:
 
 
 def _can_be_named(draft: Draft, part: Instruction) -> bool:
-    """A file that an agent is pointed to never goes stale. That takes one in the project with no front matter."""
+    """Whether an agent can be pointed to the file in place of a copy: it is in the project, with no front matter."""
     return layout.in_project(part.path) and draft.sources.text(part.path).strip() == part.text
 
 

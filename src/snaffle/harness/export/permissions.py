@@ -8,29 +8,31 @@ from snaffle.harness import layout
 from snaffle.harness.export.draft import Draft
 from snaffle.harness.export.target import OPENCODE_CONFIGS
 from snaffle.harness.formats.documents import front_matter
-from snaffle.harness.read.permissions import STRICTNESS, TOOL_KEYS
+from snaffle.harness.read.permissions import TOOL_KEYS
 from snaffle.rules import Policy, Rule
-from snaffle.rules.rule import names_tool
+from snaffle.rules.rule import STRICTNESS, names_tool
 from snaffle.rules.wildcard import matches, matches_words, modern
 from snaffle.vendors import OPENCODE
 
 WITH_PATTERNS = ("bash", "read", "edit", "grep", "glob", "list", "task", "skill")
-"""Its other permissions take one action."""
+"""The permissions that take a table of patterns. The others take one action."""
 
 
-class Line(NamedTuple):
+class PermissionEntry(NamedTuple):
+    """One entry under OpenCode's `permission`, and the file that holds it."""
+
     key: str
     pattern: str
     action: str
     path: str
 
-    def is_stricter(self, other: "Line") -> bool:
+    def is_stricter(self, other: "PermissionEntry") -> bool:
         return STRICTNESS.index(self.action) > STRICTNESS.index(other.action)
 
-    def covers(self, other: "Line") -> bool:
+    def covers(self, other: "PermissionEntry") -> bool:
         return matches(self.key, other.key) and matches_words(self.pattern, other.pattern)
 
-    def meets(self, other: "Line") -> bool:
+    def meets(self, other: "PermissionEntry") -> bool:
         return _overlap(self.key, other.key) and _overlap(self.pattern, other.pattern)
 
 
@@ -38,7 +40,7 @@ def write_permissions(draft: Draft, rules: list[Rule]) -> None:
     own = [line for path in reversed(OPENCODE_CONFIGS) for line in _lines(draft, path)]
     personal = [line for path in layout.OPENCODE_CONFIGS if path.startswith("~") for line in _lines(draft, path)]
     servers = [server.name for server in draft.sources.mcp_servers]
-    wanted: dict[tuple[str, str], tuple[Line, str]] = {}
+    wanted: dict[tuple[str, str], tuple[PermissionEntry, str]] = {}
     exceptions = [rule for rule in rules if is_exception(rule)]
     narrowed = {rule.tool for rule in exceptions if rule.action == "allow"}
     for rule in sorted(rules, key=lambda rule: STRICTNESS.index(rule.action)):
@@ -51,7 +53,7 @@ def write_permissions(draft: Draft, rules: list[Rule]) -> None:
             draft.note(OPENCODE, "these rules hold only in a git repository, for files outside it", subject)
         for key, pattern in spellings:
             wanted.pop((key, pattern), None)  # the stricter one takes the later place
-            wanted[key, pattern] = Line(key, pattern, rule.action, draft.opencode_config), subject
+            wanted[key, pattern] = PermissionEntry(key, pattern, rule.action, draft.opencode_config), subject
     taken_back = _taken_back(draft, [rule for rule in exceptions if rule.action != "allow"])
     for line, subject in (*taken_back, *_switched_on(draft, rules, servers)):
         wanted.pop(line[:2], None)
@@ -73,8 +75,8 @@ def is_exception(rule: Rule) -> bool:
     return rule.tool in ("Read", "Edit") and rule.pattern.startswith("!")
 
 
-def _taken_back(draft: Draft, exceptions: list[Rule]) -> Iterator[tuple[Line, str]]:
-    """For the one file that a `!` pattern names at the top of the project, what all the rules together say."""
+def _taken_back(draft: Draft, exceptions: list[Rule]) -> Iterator[tuple[PermissionEntry, str]]:
+    """An allow for each file that a `!` pattern names at the top of the project, unless another rule stops it."""
     policy = Policy(draft.sources.rules, draft.harness.root, draft.harness.origin.home)
     for rule in exceptions:
         subject, path = f"{rule.action} {rule.text}", re.sub(r"^!(\.?/)?", "", rule.pattern)
@@ -82,11 +84,11 @@ def _taken_back(draft: Draft, exceptions: list[Rule]) -> Iterator[tuple[Line, st
         for tool in ("Read", "Edit") if layout.in_project(path) and not re.search(r"[*?\[{]", path) else ():
             verdict = policy.decide(tool, {"file_path": path})
             if verdict.action == "allow" or (verdict.action == "ask" and not verdict.source):
-                yield Line(tool.lower(), path, "allow", draft.opencode_config), subject
+                yield PermissionEntry(tool.lower(), path, "allow", draft.opencode_config), subject
 
 
-def _switched_on(draft: Draft, rules: list[Rule], servers: list[str]) -> Iterator[tuple[Line, str]]:
-    """The tools that are left of an MCP server which is denied but for them."""
+def _switched_on(draft: Draft, rules: list[Rule], servers: list[str]) -> Iterator[tuple[PermissionEntry, str]]:
+    """The entries for the tools that are exempt from the deny rule of their MCP server."""
     policy = Policy(draft.sources.rules, draft.harness.root, draft.harness.origin.home)
     for rule in (rule for rule in rules if rule.tool.startswith("mcp__")):
         for tool in (Rule.parse("allow", text) for text in rule.exceptions if "*" not in text):
@@ -94,10 +96,10 @@ def _switched_on(draft: Draft, rules: list[Rule], servers: list[str]) -> Iterato
             if not any(other.pattern and names_tool(other.tool, tool.tool) for other in policy.rules):
                 for key, pattern in _spellings(tool, servers):
                     action = verdict.action if verdict.source else "allow"
-                    yield Line(key, pattern, action, draft.opencode_config), f"{action} {tool.text}"
+                    yield PermissionEntry(key, pattern, action, draft.opencode_config), f"{action} {tool.text}"
 
 
-def _note_limits(draft: Draft, lines: list[Line], has_own: bool) -> None:
+def _note_limits(draft: Draft, lines: list[PermissionEntry], has_own: bool) -> None:
     for path in (path for path in layout.OPENCODE_CONFIGS if path != draft.opencode_config):
         for key in sorted({line.key for line in lines} & set(WITH_PATTERNS)):
             if (action := draft.settings(path).get(["permission", key])) in ("ask", "deny"):
@@ -112,7 +114,7 @@ def _note_limits(draft: Draft, lines: list[Line], has_own: bool) -> None:
         draft.note(OPENCODE, "it also allows, without asking, the calls that no rule names.")
 
 
-def _place(draft: Draft, line: Line, subject: str, own: list[Line]) -> str | None:
+def _place(draft: Draft, line: PermissionEntry, subject: str, own: list[PermissionEntry]) -> str | None:
     """The user's pattern that this one must precede, "" for the end, or None if it is not to be written."""
     start = max((at for at, other in enumerate(own) if other.covers(line)), default=None)
     live = [other for other in own[start:] if other.meets(line)]
@@ -128,20 +130,21 @@ def _place(draft: Draft, line: Line, subject: str, own: list[Line]) -> str | Non
             draft.note(OPENCODE, "these rules are NOT enforced, as they would loosen a deny of its own", subject)
         return None
     same = next((other for other in table if other.pattern == line.pattern), None)
-    after = own[own.index(anchor) + 1 :] if (anchor := same or first) else later
+    anchor = same or first
+    after = own[own.index(anchor) + 1 :] if anchor else later
     if any(line.is_stricter(other) and other.meets(line) for other in after):
         draft.note(OPENCODE, "these rules are weaker, as a looser one of its own comes later. Move that up", subject)
     return first.pattern if first else ""
 
 
-def _lines(draft: Draft, path: str) -> Iterator[Line]:
+def _lines(draft: Draft, path: str) -> Iterator[PermissionEntry]:
     settings = draft.settings(path)
     for key, on in (settings.get(["tools"]) or {}).items():
-        yield Line("edit" if key in ("write", "patch") else key, "*", "allow" if on else "deny", "")
+        yield PermissionEntry("edit" if key in ("write", "patch") else key, "*", "allow" if on else "deny", "")
     table = settings.get(["permission"]) or {}
     for key, value in ({"*": table} if isinstance(table, str) else table).items():
         for pattern, action in (value if isinstance(value, dict) else {"*": value}).items():
-            yield Line(key, pattern, action, path)
+            yield PermissionEntry(key, pattern, action, path)
 
 
 def _overriding_agents(draft: Draft) -> Iterator[str]:
@@ -179,18 +182,26 @@ def _spellings(rule: Rule, servers: list[str]) -> Iterator[tuple[str, str]]:
 
 
 def _paths(pattern: str, allows: bool) -> list[str]:
-    """OpenCode matches the path from the repository's top, or from / outside one, with a `*` that crosses folders."""
+    """A path rule as OpenCode's patterns.
+
+    OpenCode matches the path from the repository's top, or from / outside one, with a `*` that crosses folders.
+    """
     outside = re.match(r"//|(~|\$HOME|\$\{HOME\})(/|$)|(\.\./)+", pattern)
     path = re.sub(r"^\.?/", "", pattern[outside.end() :] if outside else pattern)
-    path = "**" if path in ("", ".") else path + "**" if path.endswith("/") else path
+    if path in ("", "."):
+        path = "**"
+    elif path.endswith("/"):
+        path += "**"
     if allows:
         return [] if outside or re.search(r"[*\[\\]", path.removesuffix("**")) else [path.replace("**", "*")]
     path = re.sub(r"\[[^\]]*\]", "*", path.removeprefix("**/").replace("\\", ""))
     forms = [path.replace("/**/", "/"), path]
     if not re.search(r"\*|.\.", path.rpartition("/")[2]) and path != ".env":
         forms.append(f"{path}/*")  # it may be a folder
+    starts = ["../", "../*/"] if outside else ["", "*/"]
     # Outside a repository a path has no "../". Only a hidden name in the home folder is rare enough to do without.
-    starts = ("*/",) if pattern.startswith("~/.") else ("../", "../*/") if outside else ("", "*/")
+    if pattern.startswith("~/."):
+        starts = ["*/"]
     return [re.sub(r"\*(/?\*)+", "*", start + form) for form in forms for start in starts]
 
 

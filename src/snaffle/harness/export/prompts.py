@@ -29,9 +29,8 @@ def write_subagents(draft: Draft, target: Vendor) -> None:
         if target is CODEX:
             _for_codex(draft, agent, fields)
         elif target is CLAUDE:
-            draft.write(
-                f".claude/agents/{name}.md", with_front_matter(fields | _for_claude(draft, agent), agent.prompt)
-            )
+            fields |= _for_claude(draft, agent)
+            draft.write(f".claude/agents/{name}.md", with_front_matter(fields, agent.prompt))
         else:
             permission = ({} if agent.tools is None else _closed(draft, agent)) | _narrowed(draft, agent)
             fields |= {"mode": "subagent"} | ({"permission": permission} if permission else {})
@@ -39,7 +38,7 @@ def write_subagents(draft: Draft, target: Vendor) -> None:
 
 
 def _for_claude(draft: Draft, agent: Subagent) -> dict[str, Any]:
-    """Its sub-agents have a tool whole or not at all."""
+    """A sub-agent's limits as Claude Code's fields. There a sub-agent has a tool whole or not at all."""
     limited = [rule.tool for rule in agent.rules] + ["Write" for rule in agent.rules if rule.tool == "Edit"]
     if agent.rules:
         draft.note(CLAUDE, "these sub-agents lose the tools that they may use only in part", agent.name)
@@ -50,12 +49,16 @@ def _for_claude(draft: Draft, agent: Subagent) -> dict[str, Any]:
 
 
 def _binds(rule: Rule, tool: str) -> bool:
-    family = "Edit" if tool in WRITERS else "Read" if tool in READERS and rule.pattern else tool
+    family = tool
+    if tool in WRITERS:
+        family = "Edit"
+    elif tool in READERS and rule.pattern:
+        family = "Read"
     return any(names_tool(rule.tool, name) and "" not in rule.exempts(name) for name in (tool, family))
 
 
 def _for_codex(draft: Draft, agent: Subagent, fields: dict[str, Any]) -> None:
-    """Its sub-agents all have the shell, and the one limit that it knows is a read-only sandbox."""
+    """Write a sub-agent for Codex, where each has the shell, and the only limit is a read-only sandbox."""
     edits = agent.tools is None or not WRITERS.isdisjoint(agent.tools)
     if agent.rules or (edits and agent.tools is not None and "Bash" not in agent.tools):
         draft.note(CODEX, "these sub-agents are left out, as it would give them more than they may use", agent.name)
@@ -65,13 +68,12 @@ def _for_codex(draft: Draft, agent: Subagent, fields: dict[str, Any]) -> None:
     if agent.tools is not None:
         draft.note(CODEX, "a sub-agent has every tool, though one that may not edit is made read-only", agent.name)
     prompt = tomlkit.string((agent.prompt or fields["description"]) + "\n", multiline=True)
-    draft.write(
-        f".codex/agents/{_file_name(agent.name)}.toml", tomlkit.dumps(fields | {"developer_instructions": prompt})
-    )
+    fields["developer_instructions"] = prompt
+    draft.write(f".codex/agents/{_file_name(agent.name)}.toml", tomlkit.dumps(fields))
 
 
 def _narrowed(draft: Draft, agent: Subagent) -> dict[str, Any]:
-    """Commands keep their patterns. The project's own come last, since a sub-agent's "allow" would beat them."""
+    """OpenCode's permissions for the tools that a sub-agent may use in part. Only commands keep their patterns."""
     table: dict[str, Any] = {}
     for rule in agent.rules:
         if rule.tool != "Bash":
@@ -82,9 +84,8 @@ def _narrowed(draft: Draft, agent: Subagent) -> dict[str, Any]:
         commands[modern(rule.pattern) or "*"] = rule.action
         commands |= {modern(pattern): "allow" for pattern in rule.exempts("Bash") if "?" not in pattern}
     if "allow" in table.get("bash", {}).values():
-        stops = [
-            rule for rule in draft.sources.rules if rule.tool == "Bash" and rule.action != "allow" and rule.pattern
-        ]
+        # The project's rules come last, since the sub-agent's "allow" would beat them.
+        stops = [r for r in draft.sources.rules if r.tool == "Bash" and r.action != "allow" and r.pattern]
         for rule in sorted(stops, key=lambda rule: rule.action == "deny"):
             # An "ask" must not open what the sub-agent's own list leaves out.
             table["bash"].pop(modern(rule.pattern), None)
@@ -93,7 +94,7 @@ def _narrowed(draft: Draft, agent: Subagent) -> dict[str, Any]:
 
 
 def _closed(draft: Draft, agent: Subagent) -> dict[str, str]:
-    """Only denials: an "allow" here would beat the project's own rules."""
+    """OpenCode's denials for the tools that a sub-agent lacks. An "allow" would beat the project's own rules."""
     tools = {"Edit" if tool in ("Write", "MultiEdit") else tool for tool in agent.tools or ()}
     closed = [key for tool, key in TOOL_KEYS.items() if tool not in tools and tool not in ("*", "LS")]
     servers = dict.fromkeys(server.name for server in draft.sources.mcp_servers)
@@ -124,7 +125,7 @@ def write_commands(draft: Draft, target: Vendor) -> None:
 
 
 def _renumbered(template: str, first: int) -> str:
-    """Claude Code counts arguments from $0, and OpenCode from $1."""
+    """The template with its arguments counted from `first`: $0 for Claude Code, and $1 for OpenCode."""
     shift = first - first_argument(template)
     return NUMBERED.sub(lambda match: f"${int(match[1]) + first if match[1] else int(match[2]) + shift}", template)
 

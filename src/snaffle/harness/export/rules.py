@@ -53,9 +53,8 @@ def _for_claude(draft: Draft, rules: list[Rule]) -> None:
         if rule.exceptions:
             draft.note(CLAUDE, "a rule can't have exceptions, so these are stricter", _named(rule))
         if rule.tool.startswith("mcp__") and rule.pattern:
-            draft.note(
-                CLAUDE, "a rule can't test an argument, so these cover every call, or none if they allow", _named(rule)
-            )
+            message = "a rule can't test an argument, so these cover every call, or none if they allow"
+            draft.note(CLAUDE, message, _named(rule))
             if rule.action != "allow":
                 draft.append(CLAUDE_SETTINGS, ("permissions", rule.action), rule.tool)
         elif rule.tool == "WebFetch" and rule.pattern and not rule.pattern.startswith("domain:"):
@@ -65,7 +64,7 @@ def _for_claude(draft: Draft, rules: list[Rule]) -> None:
 
 
 def _would_reach_others(draft: Draft, exception: Rule) -> bool:
-    """A `!` pattern applies to all the earlier rules in its list, and the copies share one list."""
+    """Whether a `!` pattern would loosen another file's rules, since all the copies share one list."""
     peers = [rule for rule in draft.sources.rules if (rule.action, rule.tool) == (exception.action, exception.tool)]
     beside = {rule.pattern for rule in peers if rule.source.partition(":")[0] == exception.source.partition(":")[0]}
     return any(rule.pattern not in beside for rule in peers)

@@ -10,6 +10,7 @@ from snaffle.harness import layout
 from snaffle.harness.components import McpServer
 from snaffle.harness.export.draft import Draft
 from snaffle.harness.export.target import CODEX_CONFIG
+from snaffle.harness.formats.documents import strings
 from snaffle.rules.wildcard import matches
 from snaffle.secrets import holds_secret, looks_random, names_a_secret
 from snaffle.vendors import CLAUDE, CODEX, OPENCODE, Vendor
@@ -67,18 +68,16 @@ def _switches(draft: Draft, server: str) -> dict[str, Any]:
     if only == []:
         draft.note(CODEX, "these MCP servers are switched off, as a deny rule covers tools that it can't list", server)
         return {"enabled": False}
-    return {
-        name: list(dict.fromkeys(tools)) for name, tools in (("enabled_tools", only), ("disabled_tools", off)) if tools
-    }
+    lists = {"enabled_tools": only, "disabled_tools": off}
+    return {name: list(dict.fromkeys(tools)) for name, tools in lists.items() if tools}
 
 
 def _switch_off(draft: Draft, server: str, own: object, switches: dict[str, Any]) -> None:
+    if not isinstance(own, dict):
+        return
     for key, value in switches.items():
-        if (
-            isinstance(own, dict)
-            and (was := own.get(key)) != value
-            and not (key == "disabled_tools" and {*value} == {*(was or ())})
-        ):
+        was = own.get(key)
+        if was != value and not (key == "disabled_tools" and set(value) == set(strings(was))):
             draft.set(CODEX_CONFIG, ("mcp_servers", server, key), value, was=was)
 
 
@@ -101,7 +100,7 @@ def _for_opencode(draft: Draft, server: McpServer) -> dict[str, Any]:
 
 
 def _for_codex(draft: Draft, server: McpServer) -> dict[str, Any] | None:
-    """Codex fills in no variable. It passes on those that are named, and has keys for those in headers."""
+    """A server's entry for Codex, which expands no variable. It passes on named ones, and has keys for headers."""
     if not re.fullmatch(r"[A-Za-z0-9_-]+", server.name):
         draft.note(CODEX, "these MCP servers are left out, as it refuses their names", server.name)
         return None
@@ -154,7 +153,7 @@ def _without_secrets(draft: Draft, target: Vendor, server: McpServer) -> McpServ
 
 
 def _literal(text: str) -> str:
-    """What is written out: a variable's default, or else a mark in its place."""
+    """The literal part of a value: each variable is replaced by its default, or else by a NUL."""
     return VARIABLE.sub(lambda match: match[2] or "\0", text)
 
 

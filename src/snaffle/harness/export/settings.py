@@ -17,7 +17,10 @@ def open_settings(path: str, content: bytes) -> JsonFile | TomlFile:
 def merge_entries(
     path: str, content: bytes | None, old: Sequence[SyncedEntry], new: Sequence[tuple[SyncedEntry, str | None]]
 ) -> bytes | None:
-    """Each new entry comes with the key that it must precede. None means that nothing is left in the file."""
+    """A settings file with the old entries replaced by the new ones, or None if nothing is left in it.
+
+    Each new entry comes with the key that it must precede, if any.
+    """
     file = open_settings(path, content or b"")
     if content is None and path in OPENCODE_CONFIGS:
         file.set(["$schema"], OPENCODE_SCHEMA)  # or OpenCode adds it
@@ -55,7 +58,7 @@ def _prune(file: JsonFile | TomlFile, gone: Sequence[SyncedEntry], keep: int) ->
 
 
 def _is_ordered(entry: SyncedEntry) -> bool:
-    """Among OpenCode's permissions the last match wins, so each sync places its own afresh."""
+    """Whether an entry's place counts, as among OpenCode's permissions. Each sync places such an entry afresh."""
     return entry.at[0] == "permission"
 
 
@@ -64,7 +67,7 @@ def _has_comments(content: bytes) -> bool:
 
 
 def _confirm(path: str, file: TomlFile, new: Sequence[tuple[SyncedEntry, str | None]]) -> None:
-    """TOML has many ways to spell one table, and adding to the wrong one changes what the lines below it mean."""
+    """Check that the edited text means what was intended. An addition to TOML can change the lines below it."""
     try:
         sound = read_toml(path, file.content).data == file.data
     except InputError:

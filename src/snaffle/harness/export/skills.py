@@ -55,6 +55,7 @@ def _copy(draft: Draft, skill: Skill, folder: str, target: Vendor) -> None:
 
 
 def _loads(draft: Draft, skill: Skill, target: Vendor) -> bool:
+    """Whether an agent would load this skill as it is written."""
     if target is CLAUDE:
         return skill.path.count("/") == 3  # it takes any front matter, but looks one folder deep
     text = draft.sources.text(skill.path)

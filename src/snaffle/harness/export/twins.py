@@ -14,7 +14,7 @@ def without_agents(text: str) -> str:
 
 
 def beyond(text: str, told: Iterable[str]) -> str:
-    """What a text adds to those that an agent has, under its headings. All of it, unless it is their twin."""
+    """The passages that a text adds to those `told`, under their headings. All of it, unless it is their twin."""
     known = {_gist(passage) for other in told for passage in _passages(other)}
     passages = list(_passages(text)) if known else []
     body = [passage for passage in passages if not passage.startswith("#")]

@@ -71,7 +71,7 @@ def read_json(path: str, content: bytes) -> Document:
     text = re.sub(STRING + r"|//[^\n]*|/\*(?s:.*?)\*/|(?s:(/\*.*))", blank, written)
     text = re.sub(STRING + r"|,(?=\s*[\]}])", blank, text)
     try:
-        data = json.loads((text.strip() and text) or "{}", object_pairs_hook=table)
+        data = json.loads(text if text.strip() else "{}", object_pairs_hook=table)
     except (ValueError, RecursionError) as error:
         line, cause = getattr(error, "lineno", 1), getattr(error, "msg", error)
         raise InputError(f"{path}:{line}: this is not valid JSON ({cause}). Correct that line.") from None
@@ -102,7 +102,7 @@ def front_matter(text: str) -> tuple[Mapping[str, Any], str]:
 
 @lru_cache(maxsize=8192)
 def _fields(header: str) -> Mapping[str, Any]:
-    """Where the whole isn't YAML, each field is read alone, so that one loose line costs nothing."""
+    """The fields of front matter. If the whole isn't YAML, each is read alone, so one loose line loses no other."""
     whole = _yaml(header)
     if isinstance(whole, dict) and isinstance(whole.get("description", ""), str):
         return whole
@@ -139,6 +139,7 @@ def strings(value: object) -> tuple[str, ...]:
 
 
 def extras(fields: Mapping[str, Any], *known: str) -> tuple[str, ...]:
+    """The keys that have a value and are not among the known ones."""
     return tuple(str(key) for key, value in fields.items() if key not in known and value not in (None, "", "inherit"))
 
 

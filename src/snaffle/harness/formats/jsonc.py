@@ -22,23 +22,23 @@ MAX_DEPTH = 100
 
 
 @dataclass
-class Member:
+class JsonMember:
     lead: str
     """The space and comments before it."""
     key: str | None
     label: str
     """The key as written, up to where the value starts."""
-    value: "Container | str"
+    value: "JsonNode | str"
     gap: str = ""
     """What stands between the value and its comma."""
 
 
 @dataclass
-class Container:
+class JsonNode:
     brackets: str
     indent: str
-    """Of the line on which it opens."""
-    members: list[Member] = field(default_factory=list)
+    """The indentation of the line on which it opens."""
+    members: list[JsonMember] = field(default_factory=list)
     trailing_comma: bool = False
     tail: str = ""
 
@@ -55,7 +55,7 @@ class Container:
 
 
 class JsonFile:
-    """A trail is a path of keys and list positions. A file that can't be parsed is an InputError."""
+    """An editable JSON file. A trail is a path of keys and list positions. Bad JSON raises InputError."""
 
     def __init__(self, path: str, content: bytes = b"") -> None:
         read_json(path, content)
@@ -63,7 +63,8 @@ class JsonFile:
         self._newline = "\r\n" if "\r\n" in text else "\n"
         start = _skip(text, 0)
         if start == len(text):
-            text += self._newline if "/" in text.rpartition("\n")[2] else ""
+            if "/" in text.rpartition("\n")[2]:  # It ends in a comment.
+                text += self._newline
             start, text = len(text), text + "{}" + self._newline
         self._root, end = self._container(text, start)
         self._around = text[:start], text[end:]
@@ -79,7 +80,7 @@ class JsonFile:
 
     def get(self, trail: Trail = ()) -> Any:
         """The value there, or None."""
-        node: Container | str = self._root
+        node: JsonNode | str = self._root
         for step in trail:
             if isinstance(node, str) or (at := node.find(step)) is None:
                 return None
@@ -88,7 +89,7 @@ class JsonFile:
 
     def set(self, trail: Trail, value: object, before: str | None = None) -> None:
         """Replace a value, or add its key: last, or in front of the key `before`. Missing objects are made."""
-        parent = self._open(trail[:-1], "[]" if isinstance(trail[-1], int) else "{}")
+        parent = self._open(trail[:-1], _brackets_for(trail[-1]))
         if (at := parent.find(trail[-1])) is not None:
             parent.members[at].value = self._written(value, parent.members[at].lead, parent)
         else:
@@ -101,13 +102,13 @@ class JsonFile:
 
     def remove(self, trail: Trail) -> None:
         """Remove a key or a list's item, if it is there. The comments around it stay."""
-        node: Container | str = self._root
+        node: JsonNode | str = self._root
         for step in trail:
             if isinstance(node, str) or (at := node.find(step)) is None:
                 return
             parent, position, node = node, at, node.members[at].value
         gone = parent.members.pop(position)
-        if isinstance(node, Container) and not node.members and node.tail.strip():
+        if isinstance(node, JsonNode) and not node.members and node.tail.strip():
             gone.lead += node.tail.lstrip()
         if position < len(parent.members):
             parent.members[position].lead = _joined(gone.lead, parent.members[position].lead, keep_space=not position)
@@ -116,21 +117,21 @@ class JsonFile:
             if not parent.members and not parent.tail.strip():
                 parent.tail, parent.trailing_comma = "", False
 
-    def _open(self, trail: Trail, brackets: str) -> Container:
+    def _open(self, trail: Trail, brackets: str) -> JsonNode:
         node = self._root
         for depth, step in enumerate(trail, 1):
-            wanted = brackets if depth == len(trail) else "[]" if isinstance(trail[depth], int) else "{}"
+            wanted = brackets if depth == len(trail) else _brackets_for(trail[depth])
             if (at := node.find(step)) is None or node.members[at].value == "null":
                 self.set(trail[:depth], json.loads(wanted))
                 at = node.find(step)
             child = None if at is None else node.members[at].value
-            if not isinstance(child, Container) or child.brackets != wanted:
+            if not isinstance(child, JsonNode) or child.brackets != wanted:
                 name, kind = ".".join(map(str, trail[:depth])), "a list" if wanted == "[]" else "an object"
                 raise InputError(f'{self.path}: "{name}" must be {kind}. Correct it, or remove it.')
             node = child
         return node
 
-    def _insert(self, parent: Container, at: int | None, key: str | None, value: object) -> None:
+    def _insert(self, parent: JsonNode, at: int | None, key: str | None, value: object) -> None:
         members = parent.members
         broken = next((each.lead for each in reversed(members) if "\n" in each.lead), None)
         if members and broken is None:
@@ -151,23 +152,25 @@ class JsonFile:
             aside = members[at].lead[: _end(ASIDE, members[at].lead, 0)]
             lead, members[at].lead = aside + space, members[at].lead[len(aside) :]
         label = "" if key is None else json.dumps(key, ensure_ascii=False) + ": "
-        members.insert(len(members) if at is None else at, Member(lead, key, label, self._written(value, lead, parent)))
+        members.insert(
+            len(members) if at is None else at, JsonMember(lead, key, label, self._written(value, lead, parent))
+        )
 
-    def _written(self, value: object, lead: str, parent: Container) -> Container | str:
+    def _written(self, value: object, lead: str, parent: JsonNode) -> JsonNode | str:
         text = json.dumps(value, ensure_ascii=False, indent=self._unit if "\n" in lead else None)
         indent = _indent(lead) if "\n" in lead else parent.indent
         return self._value(indent + text.replace("\n", self._newline + indent), len(indent), 0)[0]
 
-    def _value(self, text: str, start: int, depth: int) -> tuple[Container | str, int]:
+    def _value(self, text: str, start: int, depth: int) -> tuple[JsonNode | str, int]:
         if text[start] in "[{":
             return self._container(text, start, depth + 1)
         end = _end(SCALAR, text, start)
         return text[start:end], end
 
-    def _container(self, text: str, start: int, depth: int = 0) -> tuple[Container, int]:
+    def _container(self, text: str, start: int, depth: int = 0) -> tuple[JsonNode, int]:
         if depth > MAX_DEPTH:
             raise InputError(f"{self.path}: the file is nested over {MAX_DEPTH} deep. Flatten it.")
-        node = Container("{}" if text[start] == "{" else "[]", _indent(text[text.rfind("\n", 0, start) + 1 : start]))
+        node = JsonNode("{}" if text[start] == "{" else "[]", _indent(text[text.rfind("\n", 0, start) + 1 : start]))
         at = start + 1
         while text[begin := _skip(text, at)] not in "]}":
             if text[begin] == ",":  # alone between the brackets
@@ -178,15 +181,20 @@ class JsonFile:
                 key_end = _end(SCALAR, text, begin)
                 key, value_start = json.loads(text[begin:key_end]), _skip(text, _skip(text, key_end) + 1)
             value, end = self._value(text, value_start, depth)
-            node.trailing_comma = text[comma := _skip(text, end)] == ","
+            comma = _skip(text, end)
+            node.trailing_comma = text[comma] == ","
             gap = text[end:comma] if node.trailing_comma else ""
-            node.members.append(Member(text[at:begin], key, text[begin:value_start], value, gap))
+            node.members.append(JsonMember(text[at:begin], key, text[begin:value_start], value, gap))
             at = comma + 1 if node.trailing_comma else end
         node.tail = text[at:begin]
         return node, begin + 1
 
 
-def _data(node: Container | str) -> Any:
+def _brackets_for(step: str | int) -> str:
+    return "[]" if isinstance(step, int) else "{}"
+
+
+def _data(node: JsonNode | str) -> Any:
     if isinstance(node, str):
         return json.loads(node)
     if node.brackets == "[]":

@@ -1,4 +1,4 @@
-"""The parts of a Markdown file that name something, each with its line."""
+"""Markdown: reading its prose and code line by line, and writing front matter."""
 
 import re
 from collections.abc import Iterator, Mapping
@@ -14,11 +14,11 @@ class Line(NamedTuple):
     number: int
     text: str
     language: str | None
-    """That of the code block that holds it. None is prose."""
+    """The language of the code block that holds the line. None for prose."""
 
 
 def lines(content: bytes) -> Iterator[Line]:
-    """Without comments and the fences themselves."""
+    """The lines of a Markdown file, without comments and without the fences of its code blocks."""
     text = content.decode("utf-8-sig", "replace").replace("\r\n", "\n")
     text = re.sub(r"(?s)<!--.*?(?:-->|\Z)", lambda comment: "\n" * comment[0].count("\n"), text)
     fence, language = "", None

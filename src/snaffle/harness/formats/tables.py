@@ -13,6 +13,8 @@ LINE_WIDTH = 100
 
 
 class Tables:
+    """Parsed settings, edited in place."""
+
     def __init__(self, root: Any) -> None:
         self._root = root
 
@@ -40,6 +42,8 @@ class Tables:
 
 
 class TomlFile(Tables):
+    """An editable TOML file, which keeps its comments, its byte order mark and its line ends."""
+
     def __init__(self, path: str, content: bytes = b"") -> None:
         import tomlkit  # slow to import, and reading a harness does without it
 
@@ -55,7 +59,8 @@ class TomlFile(Tables):
 
         # Among dotted keys, a table with a heading would swallow the lines below it.
         if isinstance(value, dict) and re.search(rf"(?m)^[ \t]*{re.escape(str(trail[0]))}[ \t]*\.", self._text):
-            (table := tomlkit.inline_table()).update(value)
+            table = tomlkit.inline_table()
+            table.update(value)
             value = table
         try:
             super().set(trail, value)
@@ -94,12 +99,12 @@ class TomlFile(Tables):
 
     @property
     def content(self) -> bytes:
-        """tomlkit counts the comments above a heading to the table before it. Here they stay where they were."""
+        """The edited file. Comments stay above their heading, though tomlkit gives them to the table before it."""
         old, new = self._text.splitlines(True), self._root.as_string().splitlines(True)
         lines: list[str] = []
-        for kind, start, end, *span in SequenceMatcher(None, old, new, autojunk=False).get_opcodes():
+        for kind, start, end, new_start, new_end in SequenceMatcher(None, old, new, autojunk=False).get_opcodes():
             comments = [line for line in old[start:end] if kind != "equal" and line.lstrip().startswith("#")]
-            added = new[slice(*span)]
+            added = new[new_start:new_end]
             if kind == "insert" and "".join(old[start : start + 1]).startswith("["):
                 added = _above_comments(lines, added)
             lines += added + [line.rstrip("\n") + "\n" for line in comments if line not in new]

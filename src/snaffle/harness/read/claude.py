@@ -5,10 +5,11 @@ from dataclasses import replace
 from snaffle.errors import InputError
 from snaffle.harness import layout
 from snaffle.harness.formats.documents import Document, strings
-from snaffle.harness.read.plugins import read_hooks, read_servers
+from snaffle.harness.read.plugins import read_hooks
 from snaffle.harness.read.reading import Reading
+from snaffle.harness.read.servers import read_servers
+from snaffle.rules.rule import STRICTNESS
 
-ACTIONS = ("allow", "ask", "deny")
 ADDED_FOLDERS = "additionalDirectories"
 REFUSED_SERVERS = "disabledMcpjsonServers"
 USED = ("permissions", "hooks", "disableAllHooks", "mcpServers", REFUSED_SERVERS)
@@ -41,7 +42,7 @@ def read_claude(reading: Reading) -> None:
 
 def _read_permissions(reading: Reading, document: Document) -> None:
     permissions = document.table("permissions")
-    for action in ACTIONS:
+    for action in STRICTNESS:
         rules = permissions.get(action) or []
         if not isinstance(rules, list):
             where = document.at("permissions", action)
@@ -55,4 +56,4 @@ def _read_permissions(reading: Reading, document: Document) -> None:
                     raise
                 reading.warnings.append(f"{error} It is skipped.")
     reading.added_folders += strings(permissions.get(ADDED_FOLDERS))
-    reading.report_unused(document, permissions, (*ACTIONS, ADDED_FOLDERS))
+    reading.report_unused(document, permissions, (*STRICTNESS, ADDED_FOLDERS))

@@ -13,8 +13,9 @@ from snaffle.errors import InputError
 from snaffle.harness import layout
 from snaffle.harness.components import Subagent
 from snaffle.harness.formats.documents import Document, decode, extras, read_toml, string, strings
-from snaffle.harness.read.plugins import read_hooks, read_servers
+from snaffle.harness.read.plugins import read_hooks
 from snaffle.harness.read.reading import Reading
+from snaffle.harness.read.servers import read_servers
 
 DECISIONS = {"allow": "allow", "prompt": "ask", "forbidden": "deny"}
 DOC_BYTES = 32 * 1024
@@ -63,10 +64,8 @@ def _read_project_doc(reading: Reading, config: dict[str, Any]) -> None:
 def _read_roles(reading: Reading, config: Document) -> None:
     for name, role in config.table("agents").items():
         if isinstance(role, dict):
-            path, description = (
-                layout.beside(config.path, string(role.get("config_file"))),
-                string(role.get("description")),
-            )
+            path = layout.beside(config.path, string(role.get("config_file")))
+            description = string(role.get("description"))
             if reading.want(path):
                 _read_subagent(reading, path, name, description)
             else:
@@ -88,7 +87,7 @@ def _read_subagent(reading: Reading, path: str, name: str = "", description: str
 
 
 def _read_rules(reading: Reading, path: str) -> None:
-    """The file is Starlark, whose syntax is a subset of Python's. It is parsed, never run."""
+    """Read a file of prefix rules. It is Starlark, a subset of Python's syntax, and is parsed but never run."""
     try:
         with warnings.catch_warnings(action="ignore"):
             program = ast.parse(decode(path, reading.files[path]))
@@ -132,9 +131,8 @@ def _follow(reading: Reading, path: str, statements: Iterable[ast.stmt], names: 
             if any(name in ast.unparse(statement) for name in ("prefix_rule", *functions)):
                 fix = 'Write it as prefix_rule(pattern = ["git", "push"], decision = "forbidden").'
                 raise InputError(f"{where}: snaffle can't work out this rule. {fix}") from None
-            reading.warn(
-                where, "snaffle reads only prefix_rule, variables, loops and functions, so this line has no effect."
-            )
+            message = "snaffle reads only prefix_rule, variables, loops and functions, so this line has no effect."
+            reading.warn(where, message)
 
 
 def _bind(function: ast.FunctionDef, call: ast.Call, names: dict[str, Any]) -> dict[str, Any]:

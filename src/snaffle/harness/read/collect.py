@@ -1,16 +1,16 @@
-"""From disk to `files`. This is the only part of the package that reads the disk."""
+"""Collects a harness's files from the disk. The readers then work in memory."""
 
 import json
 import os
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
 
 from pathspec import GitIgnoreSpec
 
 from snaffle.errors import InputError
 from snaffle.harness import borrowed, layout
+from snaffle.harness.formats.gitignore import ignore_spec
 from snaffle.harness.kept import FIX, KeptRules
 from snaffle.harness.read.instructions import glob_regex
 from snaffle.secrets import is_secret_file, is_secret_name
@@ -93,7 +93,7 @@ class Collector:
         return real
 
     def _resolved(self, path: Path) -> Path:
-        """Of a path that is no link itself. Each folder is resolved once."""
+        """The real path of a file that is no link itself. Each folder is resolved once."""
         if path.parent not in self._folders:
             self._folders[path.parent] = Path(os.path.realpath(path.parent))
         return self._folders[path.parent] / path.name
@@ -215,7 +215,7 @@ class Collector:
             self.warnings.append(f"{name}: this was removed or replaced, as git does, so its last rules hold. {FIX}")
 
     def _add_from_above(self) -> None:
-        """A package of a monorepo gets the rules and instructions of the folders above it."""
+        """Add the rules and instructions of the folders above a package of a monorepo."""
         for up in borrowed.folders_above(self.root, self.home):
             guards = list(borrowed.rule_files(self.root / up))
             for name in (*guards, *layout.INSTRUCTION_NAMES):
@@ -223,9 +223,7 @@ class Collector:
 
 
 def _ignored(path: Path) -> GitIgnoreSpec:
-    patterns: list[Any] = []
     with suppress(OSError):
-        for line in path.read_text("utf-8-sig", "replace").splitlines() if path.is_file() else ():
-            with suppress(ValueError):  # git skips a bad pattern too
-                patterns += GitIgnoreSpec.from_lines([line]).patterns
-    return GitIgnoreSpec(patterns)
+        if path.is_file():
+            return ignore_spec(path.read_text("utf-8-sig", "replace").splitlines())
+    return ignore_spec([])

@@ -10,6 +10,7 @@ from functools import lru_cache
 from snaffle.harness import layout
 from snaffle.harness.components import Instruction
 from snaffle.harness.formats.documents import flag, front_matter, strings
+from snaffle.harness.formats.gitignore import is_glob
 from snaffle.harness.read.reading import Reading
 
 MAX_IMPORT_DEPTH = 5
@@ -32,7 +33,7 @@ def read_instructions(reading: Reading) -> None:
 
 
 def without_copies(instructions: Iterable[Instruction]) -> tuple[Instruction, ...]:
-    """The model gets each text once, however many agents' files hold it."""
+    """The instructions with each text once, however many agents' files hold it."""
     groups: dict[tuple[str, tuple[str, ...]], list[Instruction]] = {}
     for instruction in instructions:
         groups.setdefault((instruction.text, instruction.globs), []).append(instruction)
@@ -69,12 +70,16 @@ def glob_regex(glob: str) -> re.Pattern[str]:
 
 def _topic(reading: Reading, path: str) -> Instruction:
     fields, body = front_matter(reading.text(path))
-    listed = ",".join(strings(fields.get("paths") or fields.get("globs")))
-    if listed.startswith("[") and listed.endswith("]"):  # a list that YAML refused for its bare stars
-        listed = listed[1:-1]
+    given = fields.get("paths") or fields.get("globs")
+    if isinstance(given, str) and given.startswith("[") and given.endswith("]"):
+        given = given[1:-1]  # a list that YAML refused for its bare stars
+    listed = ",".join(strings(given))
     patterns = (pattern.strip(" \"'") for pattern in re.split(r",(?![^{]*\})", listed))
     globs = tuple(glob.removeprefix("./") for pattern in patterns if pattern for glob in _braces(pattern))
     always = flag(fields.get("alwaysApply"))
+    if malformed := next((glob for glob in globs if not is_glob(glob)), None):
+        reading.warn(path, f'"{malformed}" is not a valid glob, so these instructions always apply. Correct it.')
+        always = True
     if always is False and not globs and path.startswith(".cursor/"):
         globs = (path,)  # Cursor brings such a rule in only on request.
     return Instruction(path, body, () if always else globs)

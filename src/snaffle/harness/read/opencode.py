@@ -8,9 +8,9 @@ from snaffle.harness import layout, wiring
 from snaffle.harness.components import Command
 from snaffle.harness.formats.documents import Document, extras, string, strings
 from snaffle.harness.read.permissions import as_rules, permissions
-from snaffle.harness.read.plugins import read_servers
 from snaffle.harness.read.prompts import add_opencode_agent
 from snaffle.harness.read.reading import Reading
+from snaffle.harness.read.servers import read_servers
 
 USED = ("permission", "tools", "instructions", "mcp", "agent", "command")
 HARMLESS = ("autoupdate", "compaction", "keybinds", "lsp", "model", "provider", "share", "small_model", "theme", "tui")

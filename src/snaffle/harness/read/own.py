@@ -11,10 +11,12 @@ from snaffle.errors import InputError
 from snaffle.harness import layout
 from snaffle.harness.components import Example, Hook, Memory, Prompt, Script
 from snaffle.harness.formats.documents import decode, nearest, read_toml
+from snaffle.harness.formats.gitignore import is_glob
 from snaffle.harness.read.plugins import is_matcher
 from snaffle.harness.read.prompts import TOOLS
 from snaffle.harness.read.reading import Reading
 from snaffle.harness.settings import Settings
+from snaffle.rules.rule import STRICTNESS
 
 Trail = Sequence[str | int]
 SUMMARY = re.compile(r"""(?m)^[ \t]*(?:[rR]?(?:\"{3}|'{3})\s*|/\*+[\s*]*|(?:#+|//+|--)[ \t]*)(?![!#/ \t-])(\S.*)""")
@@ -58,14 +60,16 @@ def _read_settings(reading: Reading, content: bytes) -> None:
         if name not in TOOLS:
             message = f'there is no tool "{name}". Did you mean "{nearest(name, TOOLS)}"?'
             raise invalid(("tools", "descriptions", name), message)
-    for action in ("allow", "ask", "deny"):
+    for index, sensor in enumerate(settings.sensors):
+        if malformed := next((glob for glob in sensor.files if not is_glob(glob)), None):
+            raise invalid(("sensors", index, "files"), f'"{malformed}" is not a valid glob. Write it as in .gitignore.')
+    for action in STRICTNESS:
         for text in getattr(settings.permissions, action):
             reading.add_rule(action, text, document.at("permissions", action, text))
     for index, hook in enumerate(settings.hooks):
         if not is_matcher(hook.matcher):
-            raise invalid(
-                ("hooks", index, "matcher"), 'the matcher must be a regular expression, such as "Edit|Write".'
-            )
+            message = 'the matcher must be a regular expression, such as "Edit|Write".'
+            raise invalid(("hooks", index, "matcher"), message)
         reading.hooks.append(Hook(hook.event, hook.command, document.path, hook.matcher, hook.timeout))
 
 
@@ -103,7 +107,7 @@ def _known(table: type[BaseModel]) -> list[tuple[str, ...]]:
 
 
 def _line(text: str, trail: Trail) -> int:
-    """TOML parsers keep no positions, so find the statement with which the file first holds this key."""
+    """The line of a key. TOML parsers keep no positions, so longer and longer starts of the file are parsed."""
     lines, start = text.split("\n")[:1000], 1
     for end in range(1, len(lines) + 1):
         try:

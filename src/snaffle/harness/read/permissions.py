@@ -9,9 +9,8 @@ from typing import Any
 from snaffle.errors import InputError
 from snaffle.harness.formats.documents import flag
 from snaffle.harness.read.reading import Reading
-from snaffle.rules import Rule
+from snaffle.rules.rule import STRICTNESS, Rule
 
-STRICTNESS = ("allow", "ask", "deny")
 TOOLS = {
     "*": "*", "bash": "Bash", "read": "Read", "edit": "Edit", "write": "Edit", "patch": "Edit", "multiedit": "Edit",
     "grep": "Grep", "glob": "Glob", "list": "LS", "webfetch": "WebFetch", "websearch": "WebSearch", "task": "Agent",
@@ -88,7 +87,7 @@ def as_rules(reading: Reading, entries: list[Permission]) -> Iterator[Rule]:
 
 
 def _path_pattern(pattern: str) -> str:
-    """OpenCode's `*` crosses folders, where gitignore's does not."""
+    """OpenCode's path pattern in gitignore's syntax, where a `*` does not cross folders."""
     pattern = re.sub(r"^\$HOME(?=/)", "~", pattern)
     if "/" not in pattern:
         return pattern

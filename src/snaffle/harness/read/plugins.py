@@ -1,4 +1,4 @@
-"""Hooks and MCP servers, whose entries have nearly the same shape under every agent."""
+"""Hooks, whose entries have the same shape under Claude Code and Codex."""
 
 import re
 import shlex
@@ -8,7 +8,7 @@ from typing import Any, get_args
 
 from snaffle.errors import InputError
 from snaffle.harness import wiring
-from snaffle.harness.components import Hook, McpServer
+from snaffle.harness.components import Hook
 from snaffle.harness.formats.documents import Document, extras, string, strings
 from snaffle.harness.read.reading import Reading
 from snaffle.harness.settings import HookSettings
@@ -16,10 +16,6 @@ from snaffle.rules import Rule
 
 EVENTS = get_args(HookSettings.model_fields["event"].annotation)
 AGENTS_TIMEOUT = 600
-SERVER_KEYS = (
-    "type", "command", "args", "url", "enabled", "disabled", "env", "environment", "env_vars", "headers",
-    "http_headers", "env_http_headers", "bearer_token_env_var", "description", "enabled_tools", "disabled_tools",
-)  # fmt: skip
 
 
 def read_hooks(reading: Reading, document: Document, enabled: bool = True) -> None:
@@ -64,7 +60,7 @@ def _hook(event: str, group: Mapping[str, Any], entry: Mapping[str, Any], path: 
 
 
 def _as_word(text: str) -> str:
-    """Quoted for a shell, which is to fill in only the placeholders that Claude Code would."""
+    """The text quoted for a shell, so that only the placeholders that Claude Code fills in are expanded."""
     pieces = re.split(r"(\$\{CLAUDE_\w+\}|\$CLAUDE_\w+)", text)
     return "".join(f'"{piece}"' if at % 2 else shlex.quote(piece) for at, piece in enumerate(pieces) if piece) or "''"
 
@@ -93,50 +89,7 @@ def is_matcher(matcher: str) -> bool:
 
 
 def matcher_fits(matcher: str, name: str) -> bool:
-    """As in Claude Code: plain names must be equal, and a regular expression may match anywhere."""
+    """Whether a hook's matcher fits. As in Claude Code, plain names must be equal, and a regex matches anywhere."""
     if re.fullmatch(r"[\w\s|,-]+", matcher, re.ASCII):
         return name in map(str.strip, re.split("[|,]", matcher))
     return matcher == "*" or not is_matcher(matcher) or bool(re.search(matcher, name))
-
-
-def read_servers(reading: Reading, document: Document, servers: Mapping[str, Any]) -> None:
-    for name, entry in servers.items():
-        if not isinstance(entry, dict):
-            reading.warn(document.at(name), f'the MCP server "{name}" is skipped. Give it a "command" or a "url".')
-            continue
-        command = tuple(map(_spelt, (*strings(entry.get("command")), *strings(entry.get("args")))))
-        url = _spelt(string(entry.get("url")))
-        enabled = entry.get("enabled") is not False and entry.get("disabled") is not True
-        if enabled and not command and not url:
-            reading.warn(document.at(name), f'the MCP server "{name}" has neither a "command" nor a "url".')
-        env = {variable: f"${{{variable}}}" for variable in strings(entry.get("env_vars"))}
-        env |= _values(entry.get("env") or entry.get("environment"))
-        headers = _values(entry.get("headers") or entry.get("http_headers"))
-        headers |= {key: f"${{{variable}}}" for key, variable in _values(entry.get("env_http_headers")).items()}
-        if token := string(entry.get("bearer_token_env_var")):
-            headers["Authorization"] = f"Bearer ${{{token}}}"
-        transport, others = string(entry.get("type")), extras(entry, *SERVER_KEYS)
-        server = McpServer(name, document.path, command, url, env, enabled, headers, transport, others)
-        reading.mcp_servers.append(server)
-        _read_switches(reading, document, name, entry)
-
-
-def _read_switches(reading: Reading, document: Document, name: str, entry: Mapping[str, Any]) -> None:
-    """A tool that is switched off becomes a deny rule, which holds under every agent."""
-    server = "mcp__" + re.sub(r"[^\w-]", "_", name)
-
-    def tools(key: str) -> list[str]:
-        return [f"{server}__{re.sub(r'[^A-Za-z0-9_.:-]', '*', tool)}" for tool in strings(entry.get(key))]
-
-    for tool in tools("disabled_tools"):
-        reading.add_rule("deny", tool, document.at(name, "disabled_tools"))
-    if entry.get("enabled_tools") is not None:
-        reading.add_rule("deny", server, document.at(name, "enabled_tools"), tools("enabled_tools"))
-
-
-def _values(table: object) -> dict[str, str]:
-    return {key: _spelt(str(value)) for key, value in table.items()} if isinstance(table, dict) else {}
-
-
-def _spelt(text: str) -> str:
-    return re.sub(r"\$?\{env:(\w+)\}", r"${\1}", text)

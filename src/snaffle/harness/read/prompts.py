@@ -51,9 +51,8 @@ def _read_skills(reading: Reading) -> None:
             if not string(fields.get("description")):
                 reading.warn(path, 'the skill has no "description" in its front matter, so its first line stands in.')
             listed = not flag(fields.get("disable-model-invocation"))
-            reading.skills.append(
-                Skill(PurePosixPath(path).parent.name, _description(fields, body), path, body, listed)
-            )
+            name = PurePosixPath(path).parent.name
+            reading.skills.append(Skill(name, _description(fields, body), path, body, listed))
 
 
 def _open(reading: Reading, path: str) -> tuple[Mapping[str, Any], str]:
@@ -139,7 +138,7 @@ def expand(prompt: str, commands: Sequence[Command], skills: Sequence[Skill]) ->
 
 
 def first_argument(template: str) -> int:
-    """Claude Code counts from $0. OpenCode counts from $1, as Claude Code once did: such a template has no $0."""
+    """The number of a template's first argument: 0 if it uses $0, as Claude Code does, else 1, as OpenCode does."""
     return 0 if re.search(r"\$0(?!\w|\.\d)", template) else 1
 
 

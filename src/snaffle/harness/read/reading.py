@@ -54,6 +54,7 @@ class Reading:
         self.warnings.append(f"{where}: {message}")
 
     def want(self, path: str) -> bool:
+        """Ask for a file to be fetched, and say whether it is here already."""
         self.wanted.add(path)
         return path in self.files
 
@@ -70,7 +71,7 @@ class Reading:
         return sorted(self.files)
 
     def text(self, path: str) -> str:
-        """Prose, where one bad byte should not cost the whole file."""
+        """A file of prose as text. A bad byte gives a warning, and the rest is kept."""
         text = self.files[path].decode("utf-8-sig", "replace")
         if text.count("\ufffd") > self.files[path].count("\ufffd".encode()) or "\0" in text:
             self.warn(path, "some characters could not be read. Save the file as UTF-8.")

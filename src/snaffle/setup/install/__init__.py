@@ -36,6 +36,8 @@ WHY_SKIPPED = {
 
 @dataclass(frozen=True)
 class Wiring:
+    """What an install or an uninstall did for one agent."""
+
     agent: str
     file: str
     changed: bool
@@ -44,9 +46,10 @@ class Wiring:
 
 
 def install(project: Path, agents: Sequence[str], may_trust: Callable[[], bool]) -> list[Wiring]:
-    """With no agent named, those on the PATH. Nothing is written until every file is known to take its part.
+    """Wire the hook into these agents or, with none named, into those on the PATH.
 
-    The hook goes into the repository's main worktree, from which it serves them all.
+    Nothing is written until every file is known to accept its addition. The hook goes into the repository's main
+    worktree, from which it serves them all.
     """
     KeptRules(state_folder(), project.resolve()).forget()
     harness = Harness.load(installed_at(project))
@@ -55,9 +58,8 @@ def install(project: Path, agents: Sequence[str], may_trust: Callable[[], bool])
         raise InputError("This is your home folder, whose settings hold for every project. Run it in one project.")
     agents = list(dict.fromkeys(agents)) or [agent for agent in VENDORS if shutil.which(agent)]
     if not agents:
-        raise InputError(
-            f"None of {', '.join(VENDORS)} is on the PATH. Install one, or name it: snaffle install claude"
-        )
+        fix = "Install one, or name it: snaffle install claude"
+        raise InputError(f"None of {', '.join(VENDORS)} is on the PATH. {fix}")
     additions = {agent: _additions(project, agent) for agent in agents}
     for addition in (addition for each in additions.values() for addition in each.values()):
         addition.added(content_of(addition.file))
@@ -69,13 +71,14 @@ def install(project: Path, agents: Sequence[str], may_trust: Callable[[], bool])
         if agent == "codex":
             trusted = _trust_codex(project, may_trust) if shutil.which(agent) else None
             changed.append(bool(trusted))
-            notes += [WHY_SKIPPED[agent]] if trusted is None else []
+            if trusted is None:
+                notes.append(WHY_SKIPPED[agent])
         done.append(Wiring(agent, FILES[agent], any(changed), tuple(notes)))
     return done
 
 
 def uninstall(project: Path, agents: Sequence[str]) -> list[Wiring]:
-    """It needs neither a harness that loads nor the record of the install."""
+    """Take the hook out again. This needs neither a harness that loads nor the record of the install."""
     here, main = project.resolve(), installed_at(project)
     # An earlier version wired each worktree by itself.
     changed = {each.agent for each in _unwire(here, agents) if each.changed} if here != main else set()
@@ -89,7 +92,7 @@ def installed_at(project: Path) -> Path:
 
 
 def worktrees_plugin(project: Path) -> Path:
-    """OpenCode looks for no plugin in the main worktree, so one among the user's own serves the others."""
+    """The user-level plugin that serves linked worktrees, where OpenCode does not see the main worktree's."""
     folder = Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config", "opencode/plugins")
     return folder / f"{wiring.NAME}-{hashlib.sha256(os.fsencode(project)).hexdigest()[:12]}.js"
 
@@ -100,10 +103,13 @@ def _unwire(project: Path, agents: Sequence[str]) -> list[Wiring]:
     for agent in reversed(list(dict.fromkeys(agents or VENDORS))):
         changed = [ledger.remove(f"{agent}-{name}", each) for name, each in _additions(project, agent).items()]
         if agent == "codex":
-            changed.append(ledger.remove(codex.KEY, codex.Trust(project, {})))
+            changed.append(ledger.remove(codex.KEY, codex.CodexTrust(project, {})))
             if not ledger.is_anywhere("codex-hook"):
                 shared = InstallLedger(Path.home())
-                changed += [shared.remove(codex.KEY, codex.Trust(None, {})), shared.remove(SHARED, _codex_worktrees())]
+                changed += [
+                    shared.remove(codex.KEY, codex.CodexTrust(None, {})),
+                    shared.remove(SHARED, _codex_worktrees()),
+                ]
         done.insert(0, Wiring(agent, FILES[agent], any(changed)))
     KeptRules(state_folder(), project).forget()
     return done
@@ -119,14 +125,16 @@ def was_installed(project: Path, agent: str) -> bool:
 
 
 def hook_command(project: Path | None, agent: str) -> str:
-    """With full paths, since an agent's own PATH and variables may be any."""
+    """The shell line that starts the hook. It has full paths, since the agent's PATH and variables are unknown."""
     script = files("snaffle") / "hook" / wiring.NAME
-    places = (*(("--project", str(project)) if project else ()), "--state", str(state_folder()))
-    return shlex.join([sys.executable, "-I", "-S", str(script), agent, *places])
+    words = [sys.executable, "-I", "-S", str(script), agent]
+    if project:
+        words += ["--project", str(project)]
+    return shlex.join([*words, "--state", str(state_folder())])
 
 
 def _trust_codex(project: Path, may_trust: Callable[[], bool]) -> bool | None:
-    """Whether that changed anything. None if the trust is not given.
+    """Record Codex's trust, and say whether that changed anything. None if the trust is not given.
 
     One entry among the user's own hooks serves the linked worktrees of all projects.
     """
@@ -162,7 +170,7 @@ def _additions(project: Path, agent: str) -> dict[str, Addition]:
 
 
 def _try_hook(project: Path) -> None:
-    """A hook that can't run would deny every call. This also leaves the first valid rules in its cache."""
+    """Check that the hook runs, or it would deny every call. This also puts the first valid rules in its cache."""
     event = {"hook_event_name": "PreToolUse", "session_id": CANARY, "tool_name": "Bash"}
     stdin = json.dumps(event | {"tool_input": {"command": CANARY}})
     done = subprocess.run(hook_command(project, "claude"), shell=True, input=stdin, capture_output=True, text=True)

@@ -20,10 +20,10 @@ class Addition(Protocol):
     def file(self) -> Path: ...
 
     def added(self, content: bytes | None) -> bytes:
-        """The same content, if it holds the addition already."""
+        """The content with the addition. It is unchanged if it holds that already."""
 
     def removed(self, content: bytes, before: bytes | None, after: bytes | None) -> bytes | None:
-        """`before` and `after` are the file around the install, as far as that is known."""
+        """The content without the addition. `before` and `after` are the file around the install, if known."""
 
 
 @dataclass(frozen=True)
@@ -46,11 +46,12 @@ class Hooks:
     def removed(self, content: bytes, before: bytes | None, after: bytes | None) -> bytes | None:
         if not wiring.is_ours(content.decode(errors="replace")):
             return content
-        _strip(settings := JsonFile(str(self.file), content))
+        settings = JsonFile(str(self.file), content)
+        _strip(settings)
         return settings.content if settings.get() or before is not None else None
 
     def _require_loadable(self, settings: JsonFile) -> None:
-        """The agent would skip such a file without a word, and with it the hook."""
+        """Refuse a file that the agent would silently skip, and the hook with it."""
         text, fault = settings.content.decode(), ""
         try:
             json.loads(text.removeprefix("\ufeff"))
@@ -85,7 +86,8 @@ class Exclusion:
     path: str
 
     def added(self, content: bytes | None) -> bytes:
-        if self._lines in (content := content or b""):
+        content = content or b""
+        if self._lines in content:
             return content
         return content + (b"" if content[-1:] in (b"", b"\n") else b"\n") + self._lines
 
@@ -102,9 +104,8 @@ def _ours(settings: JsonFile) -> Iterator[tuple[str, int, int, dict[str, Any]]]:
     """Each of snaffle's handlers, after its event, its group's place and its own."""
 
     def tables(value: object) -> list[tuple[int, dict[str, Any]]]:
-        return [
-            (at, each) for at, each in enumerate(value if isinstance(value, list) else ()) if isinstance(each, dict)
-        ]
+        items = value if isinstance(value, list) else []
+        return [(at, each) for at, each in enumerate(items) if isinstance(each, dict)]
 
     events = settings.get(("hooks",))
     for event, groups in events.items() if isinstance(events, dict) else ():

@@ -51,18 +51,21 @@ def in_bare_worktrees(hook: str) -> str:
 
 
 @dataclass(frozen=True)
-class Trust:
+class CodexTrust:
+    """The addition to Codex's config that trusts a project and snaffle's hooks."""
+
     project: Path | None
     """None for the hooks among the user's own, which need no trust in a project."""
     hashes: Mapping[str, str]
-    """By Codex's key for each of snaffle's hooks."""
+    """The hash of each of snaffle's hooks, by Codex's key for it."""
 
     @property
     def file(self) -> Path:
         return config_file()
 
     def is_given(self) -> bool:
-        return self.added(content := content_of(self.file)) == content
+        content = content_of(self.file)
+        return self.added(content) == content
 
     def added(self, content: bytes | None) -> bytes:
         config = read_config(content)
@@ -93,7 +96,7 @@ class Trust:
         return [("projects", str(self.project), "trust_level")] if self.project else []
 
 
-def trust_needed(project: Path, own_hooks: bytes) -> tuple[Trust, Trust] | None:
+def trust_needed(project: Path, own_hooks: bytes) -> tuple[CodexTrust, CodexTrust] | None:
     """The trust for the project's hooks, and for those in `own_hooks`, the content of the user's own file.
 
     Only Codex knows how it hashes a hook. It is asked in a scratch home, where it has no account. None if it does not
@@ -112,7 +115,7 @@ def trust_needed(project: Path, own_hooks: bytes) -> tuple[Trust, Trust] | None:
             return None
     own = moved(hashes, home, hooks_file().parent.resolve())
     of_project = {key: value for key, value in hashes.items() if not key.startswith(f"{home}/")}
-    return (Trust(project, of_project), Trust(None, own)) if of_project else None
+    return (CodexTrust(project, of_project), CodexTrust(None, own)) if of_project else None
 
 
 def moved(by_key: Mapping[str, Any], home: Path, other: Path) -> dict[str, Any]:

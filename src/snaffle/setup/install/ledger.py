@@ -19,15 +19,18 @@ class InstallLedger:
         return any(self._history.folder.parent.glob(f"*/{KIND}/{key}"))
 
     def add(self, key: str, addition: Addition) -> bool:
-        if addition.added(now := content_of(addition.file)) == now:
+        """Make an addition, and say whether the file changed."""
+        now = content_of(addition.file)
+        if addition.added(now) == now:
             return False
         self.remove(key, addition)  # An older form of it.
         self._history.write(KIND, {addition.file: addition.added(content_of(addition.file))}, id=f"{KIND}/{key}")
         return True
 
     def remove(self, key: str, addition: Addition) -> bool:
-        """A file that has changed since loses the addition alone."""
-        now, revision = content_of(addition.file), self._history.get(id := f"{KIND}/{key}")
+        """Undo an addition, and say whether the file changed. One that was edited since loses the addition alone."""
+        id = f"{KIND}/{key}"
+        now, revision = content_of(addition.file), self._history.get(id)
         before, after = self.landed(key) or (None, None)
         if revision and now == after and revision.root / revision.changes[0].path == addition.file.resolve():
             changed = bool(self._history.undo(id))

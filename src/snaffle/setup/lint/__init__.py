@@ -34,7 +34,7 @@ KINDS = {"Codex reads only": "size", "never applies": "shadowed-rule", "skill": 
 
 
 def lint(path: Path, user: bool = False) -> list[LintFinding]:
-    """Without `user`, the files in the home folder play no part, so a project gives the same findings to everyone."""
+    """A project's findings. Files in the home folder count only with `user`, so that everyone gets the same."""
     try:
         harness = Harness.load(path)
     except InputError as error:

@@ -44,7 +44,9 @@ def _never_fires(hook: Hook) -> Iterator[str]:
 
 
 def _missing_scripts(command: str, project: Project, path: str) -> Iterator[str]:
-    for script in scripts_run_by(command, project.root) if not path.startswith("~") else ():
+    if path.startswith("~"):
+        return
+    for script in scripts_run_by(command, project.root):
         # `python -m pytest` names a module, which need not lie in the project.
         named = posixpath.basename(script) in command and "~" not in script
         if named and not project.has(script) and not project.ignores(script):

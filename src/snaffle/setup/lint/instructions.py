@@ -76,7 +76,7 @@ def _prose(text: str, folder: str, references: References) -> Iterator[tuple[str
 
 
 def _past_the_cap(harness: Harness) -> Iterator[LintFinding]:
-    """Codex joins the files from the root down to where it starts. The loader warns of the root's file alone."""
+    """The nested files that pass Codex's size limit together with those above. The loader checks the root's."""
     configs = (read_toml(path, harness.files[path]).data for path in CODEX_CONFIGS if path in harness.files)
     cap = next((size for data in configs if isinstance(size := data.get("project_doc_max_bytes"), int)), DOC_BYTES)
     read = {

@@ -20,7 +20,7 @@ MEANT = {
 
 
 def check_names(harness: Harness, project: Project) -> Iterator[LintFinding]:
-    """A file that is linked to, or that another one names, is read in that way."""
+    """The misnamed files. One that is linked to, or that another file names, is read all the same."""
     texts = b"\n".join(harness.files.values())
     for meant, names in MEANT.items():
         for name in names.split():

@@ -37,13 +37,13 @@ def links(text: str) -> Iterator[str]:
 
 
 class References:
-    """When in doubt, a thing is there: a linter that cries wolf gets switched off."""
+    """Looks up paths and commands. When in doubt they exist, since false alarms get a linter switched off."""
 
     def __init__(self, project: Project) -> None:
         self._project = project
 
     def exists(self, path: str, folder: str) -> bool:
-        """From the root, beside the file, or as the end of any path. What git ignores is made by some command."""
+        """Whether a path exists from the root, in `folder` or as the end of another. An ignored one always does."""
         for name in (posixpath.normpath(path), posixpath.normpath(posixpath.join(folder, path))):
             if self._project.has(name) or self._project.ignores(name) or self._project.ignores(f"{name}/"):
                 return True
@@ -67,13 +67,12 @@ class References:
         else:
             removed = any(posixpath.basename(gone) == path for gone in self._project.deleted)
         is_file, top = bool(FILE.fullmatch(name)), word.partition("/")[0]
-        at_home = "/" in word and (
-            top in USUAL_FOLDERS or any(self._project.has(at + top) for at in ("", f"./{folder}/"))
-        )
         meant = self._meant(path) if is_file else ""
-        if not (
-            removed or (is_file and name not in WELL_KNOWN and (at_home or pointed_to or ("/" not in word and meant)))
-        ):
+        if "/" in word:
+            familiar = top in USUAL_FOLDERS or any(self._project.has(at + top) for at in ("", f"./{folder}/"))
+        else:
+            familiar = bool(meant)
+        if not (removed or (is_file and name not in WELL_KNOWN and (familiar or pointed_to))):
             return ""
         return f"Did you mean {meant}?" if meant else "Correct it, or remove it."
 
@@ -89,7 +88,7 @@ class References:
         return found[0] if len(found) == 1 else ""
 
     def command_faults(self, line: str, folder: str, surely: bool) -> Iterator[tuple[str, str]]:
-        """Each with its check. `surely` says that the line is a command, whatever its first word."""
+        """A line's faults, each after its check. `surely` says that it is a command, whatever its first word."""
         for words in words_of(line):
             program, text = words[0], " ".join(words)
             if program == "cd" and words[1:]:
@@ -99,11 +98,8 @@ class References:
             if match := SCRIPT.match(text):
                 name = match[1] or match[2]
                 # These two also run a package's program by its name.
-                if (
-                    name not in self._scripts
-                    and not STAND_IN.search(name)
-                    and not (program in ("yarn", "bun") and self._runs(name))
-                ):
+                is_program = program in ("yarn", "bun") and self._runs(name)
+                if name not in self._scripts and not STAND_IN.search(name) and not is_program:
                     yield "dead-command", f'no package.json has the script "{name}".{_hint(name, self._scripts)}'
             elif match := TARGET.match(text):
                 targets = self._targets(match[1])
@@ -111,7 +107,9 @@ class References:
                     yield "dead-command", f'{match[1]} has no target "{match[2]}".{_hint(match[2], targets)}'
             # Other operands may be files that the command makes.
             given = re.match(r"(?:\w+ run )?(?:python[\d.]*|node|bash|sh|pytest|source) (\S+)", text)
-            path = given[1] if given else program if "/" in program else ""
+            if not given and "/" not in program:
+                continue
+            path = given[1] if given else program
             if fix := self.dead_path(path, folder, pointed_to=surely and bool(given)):
                 yield "dead-path", f"{path} does not exist. {fix}"
 
@@ -121,7 +119,7 @@ class References:
         return known or any(map(self._project.has, local)) or self._project.mentions(program)
 
     def _targets(self, runner: str) -> set[str] | None:
-        """None where they can't all be known."""
+        """The targets of `make` or `just`. None where they can't all be known."""
         project = self._project
         text = "\n".join(project.text(path) for at in project.folders for path in project.find(RECIPES[runner], at))
         heads = re.findall(r"(?m)^(?:alias )?@?([^\s#][^:\n]*):", text)

@@ -12,7 +12,7 @@ from snaffle.rules.shell.syntax import words_of
 from snaffle.rules.wildcard import matches_words, modern
 from snaffle.setup.lint.agents import TOOLS
 from snaffle.setup.lint.finding import LintFinding
-from snaffle.setup.samples import ANY, Judge, at_least, samples
+from snaffle.setup.samples import ANY, RuleProbe, samples, stricter_than
 from snaffle.vendors import VENDORS
 
 # Each runs code of the caller's choice.
@@ -30,10 +30,10 @@ TAKE_A_PATTERN = ("Bash", "Read", "Edit", "WebFetch", "WebSearch", "Skill", "Age
 
 def check_rules(rules: Sequence[Rule], harness: Harness) -> Iterator[LintFinding]:
     @cache
-    def stricter(action: str, agent: str) -> Judge:
-        """Another agent's rules are no concern of this one's. snaffle's own hold under all."""
+    def stricter(action: str, agent: str) -> RuleProbe:
+        """The stricter rules that hold under an agent: its own, and snaffle's."""
         peers = [rule for rule in rules if agent == "" or _agent(rule) in (agent, "")]
-        return Judge(at_least(action, peers, stricter_by=1), harness.root)
+        return RuleProbe(stricter_than(action, peers), harness.root)
 
     seen: list[Rule] = []
     for rule in rules:
@@ -63,7 +63,7 @@ def _agent(rule: Rule) -> str:
 
 
 def _wins_there(winner: Rule, rule: Rule) -> bool:
-    """An agent matches a command as it is spelt, and not by its meaning as snaffle does."""
+    """Whether a rule also wins in its own agent, which matches a command as spelt and not by meaning."""
     if rule.tool != "Bash" or not (_agent(rule) and _agent(winner)):
         return True
     return winner.tool == "Bash" and matches_words(modern(winner.pattern) or "*", modern(rule.pattern))
@@ -98,7 +98,7 @@ def _pattern_fault(rule: Rule, earlier: Sequence[Rule], root: Path) -> str:
         if REGEX.search(re.sub(r"""'[^']*'|"[^"]*\"""", "", pattern)):
             return "a pattern is not a regular expression. Only * is special."
         joined = rule.action == "allow" and "*" in pattern and len(words_of(pattern)) > 1
-        if joined and not Judge([rule], root).allows(samples(rule, root)[0]):
+        if joined and not RuleProbe([rule], root).allows(samples(rule, root)[0]):
             return "each command of a line is matched alone. Give each a rule."
     if rule.tool not in ("Read", "Edit"):
         return ""
@@ -120,13 +120,13 @@ def _reach(rule: Rule, root: Path) -> str:
     """What an allow rule opens up, if that is everything."""
     if rule.tool in ("Read", "Edit"):
         key = rule.tool, {"file_path": str(Path.home() / f".{ANY}" / ANY)}
-        return "covers your whole home folder" if rule.pattern and Judge([rule], root).allows(key) else ""
+        return "covers your whole home folder" if rule.pattern and RuleProbe([rule], root).allows(key) else ""
     if rule.tool not in ("Bash", "*"):
         return ""
-    if Judge([rule], root).allows(("Bash", {"command": f"{ANY} {ANY}"})):
+    if RuleProbe([rule], root).allows(("Bash", {"command": f"{ANY} {ANY}"})):
         return "allows every command"
     # snaffle wants the inner command of `bash -c` allowed too, but the agents themselves do not.
-    judge = Judge([rule, Rule.parse("allow", f"Bash({ANY} *)")], root)
+    judge = RuleProbe([rule, Rule.parse("allow", f"Bash({ANY} *)")], root)
     program = re.split(r"[ :*]", rule.pattern)[0]
     for escape in ESCAPES:
         line = escape.replace("CODE", ANY).replace(";", r"\;")

@@ -26,20 +26,13 @@ def check_skills(harness: Harness, project: Project) -> Iterator[LintFinding]:
     shared = any(path == layout.SYNCED or OPENCODE.reads(path) for path in harness.files)
     for skill in harness.skills:
         content = harness.files[skill.path]
-        text, strict = (
-            content.decode("utf-8-sig", "replace").replace("\r\n", "\n"),
-            shared or skill.path[:7] != ".claude",
-        )
-        for fault in _faults(skill, text, strict):
+        text = content.decode("utf-8-sig", "replace").replace("\r\n", "\n")
+        for fault in _faults(skill, text, strict=shared or not skill.path.startswith(".claude")):
             yield LintFinding(skill.path, 0, "skill", fault)
         named: dict[str, int] = {}
         for line in markdown.lines(content):
-            prose = line.language is None
-            if (prose or line.language in SHELLS) and not (
-                prose and HYPOTHETICAL.search(markdown.SPAN.sub("", line.text))
-            ):
-                for name in (*(links(line.text) if prose else ()), *OWN_FILE.findall(line.text)):
-                    named.setdefault(name, line.number)
+            for name in _files_named(line):
+                named.setdefault(name, line.number)
         for name, number in named.items():
             path = posixpath.normpath(f"{posixpath.dirname(skill.path)}/{name}")
             held = any(f"{file}/".startswith(f"{path}/") for file in harness.files)
@@ -47,8 +40,16 @@ def check_skills(harness: Harness, project: Project) -> Iterator[LintFinding]:
                 yield LintFinding(skill.path, number, "skill", f"the skill has no {name}. Add it, or correct the path.")
 
 
+def _files_named(line: markdown.Line) -> list[str]:
+    if line.language in SHELLS:
+        return OWN_FILE.findall(line.text)
+    if line.language is None and not HYPOTHETICAL.search(markdown.SPAN.sub("", line.text)):
+        return [*links(line.text), *OWN_FILE.findall(line.text)]
+    return []
+
+
 def _faults(skill: Skill, text: str, strict: bool) -> Iterator[str]:
-    """Claude Code forgives much in its own folder. `strict` says that another agent reads the skill too."""
+    """A skill's faults. `strict` is for one that another agent reads too, since Claude Code forgives much."""
     if not skill.body:
         yield "the skill has no instructions. Write them below the front matter."
     if not strict:

@@ -15,7 +15,7 @@ from snaffle.setup.operations import Operations
 from snaffle.setup.project import Project
 
 ENV_FILES = (".env", ".env.*", "!.env.example", "!.env.sample", "!.env.template", "!.env.*.example", "!.env.dist")
-"""Written out, so that `sync` gives them to the agents. The built-in rule covers the other secret files."""
+"""The env files, which get written rules so that `sync` can copy them. The built-in rule covers other secrets."""
 
 
 @dataclass(frozen=True)
@@ -39,7 +39,7 @@ class Guards:
 @dataclass(frozen=True)
 class RuleSet:
     promise: str
-    """As an instruction, for AGENTS.md."""
+    """What the rules enforce, as an instruction for AGENTS.md."""
     build: Callable[[Project], Guards]
     phrase: str = "(?!)"
     """A regular expression for the ways in which people forbid the same thing."""
@@ -75,7 +75,7 @@ def _no_commit_on_main(project: Project) -> Guards:
 
 
 def _keep_migrations(project: Project) -> Guards:
-    """Rules hold the migrations of today. Sensors hold those that are committed later."""
+    """Deny rules for the migrations of today, and sensors for those that are committed later."""
     folders = migrations(project)
     deny = tuple(f"Edit(/{_literal(at)}{name})" for at, (_, names) in folders.items() for name in _up_to_last(names))
     globs = [_literal(folder) + glob for folder, (glob, _) in folders.items()] or ["*migrations/[0-9]*"]
@@ -103,7 +103,7 @@ def _ask_schema(project: Project) -> Guards:
 
 
 def _asking(promise: str, tools: Sequence[Operations]) -> RuleSet:
-    """Asks about the commands of the tools that the project uses, or of all of them if it is taken regardless."""
+    """A set of ask rules for the tools that the project uses, or for all of them if it uses none."""
 
     def in_use(project: Project) -> list[Operations]:
         return [tool for tool in tools if project.holds(tool.files) or any(map(project.mentions, tool.named.split()))]
@@ -152,14 +152,12 @@ RULE_SETS = {
 
 
 def migrations(project: Project) -> dict[str, tuple[str, list[str]]]:
-    """By folder: a glob for its migrations, and their names. A migration may be a folder itself."""
+    """Each folder of migrations, with a glob for them and their names. A migration may be a folder itself."""
     found = {}
     for folder, files in project.folders.items():
         for ending, glob in known.MIGRATION_FOLDERS.items():
             if re.search(rf"(^|/)({ending})/$", folder):
-                inner = {
-                    other.removeprefix(folder).split("/")[0] for other in project.folders if other.startswith(folder)
-                }
+                inner = {at.removeprefix(folder).split("/")[0] for at in project.folders if at.startswith(folder)}
                 if "versions" not in inner:
                     names = (name for name in {*files, *inner} if fnmatchcase(name, glob) and name.isprintable())
                     found[folder] = glob, sorted(names)
