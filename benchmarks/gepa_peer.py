@@ -1,9 +1,11 @@
 """GEPA as a peer: it evolves the AGENTS.md of the same agent, and reflects with the same model."""
 
 import asyncio
+from functools import partial
 
 import gepa
 
+from snaffle.jobs.workers import Workers, together
 from snaffle.models import Request
 from snaffle.run.grading import Grade
 from snaffle.trace import Prompt, Reply, ToolResult, describe
@@ -26,7 +28,7 @@ class Adapter:
         return self.base.edited({"AGENTS.md": text.encode()}) if (text := candidate["instructions"]) else self.base
 
     def evaluate(self, batch, candidate, capture_traces=False):
-        runs = [self._wait(self.runner.run(task, self.harness(candidate))) for task in batch]
+        runs = self._wait(self._runs(batch, self.harness(candidate)))
         self.runs |= {run.id: run for run in runs}
         grades = [self._grade(task, run) for task, run in zip(batch, runs, strict=True)]
         scores = [grade.score for grade in grades]
@@ -44,6 +46,10 @@ class Adapter:
     def reflect(self, prompt):
         self.reflections += 1
         return self._wait(self.runner.model.ask(Request([Prompt(prompt)], sample=self.reflections - 1))).text
+
+    async def _runs(self, tasks, harness):
+        workers = Workers(self.runner.model.profile.parallel)
+        return await together(workers.do(partial(self.runner.run, task, harness)) for task in tasks)
 
     def _grade(self, task, run):
         return self._wait(self.runner.score(task, self.base, run)) if self.graded else Grade(float(run.succeeded))
