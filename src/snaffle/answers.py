@@ -17,6 +17,17 @@ class Effect:
     """The run that waits for this answer, for the caller to resume."""
 
 
+def answered_pauses(store: Store) -> list[tuple[Pause, Ticket]]:
+    """The paused runs whose request no longer waits, so that they can be resumed."""
+    queue = Queue(store)
+    return [
+        (pause, ticket)
+        for pause in Pause.every(store)
+        for ticket in queue.of_run(pause.run)
+        if ticket.id == pause.request and ticket.state != "waiting"
+    ]
+
+
 def apply_answer(store: Store, ticket: Ticket) -> Effect:
     """Give effect to an answered request. If that raises, the request keeps the error and can be answered again."""
     request = ticket.request

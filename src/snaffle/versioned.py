@@ -1,6 +1,7 @@
 """Reading the JSON that snaffle stores for later, which always carries a `version`."""
 
 import json
+import zlib
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -23,16 +24,29 @@ def load_versioned(file: Path, shape: TypeAdapter[T], fix: str, *, version: int 
 
 
 def parse_versioned(content: str | bytes, shape: TypeAdapter[T], name: str, fix: str, *, version: int = 1) -> T:
-    """Stored JSON as a `shape`. Anything past `version`, the newest that this snaffle knows, is refused by `name`."""
+    """Stored JSON as a `shape`. A format newer than `version` is refused, in a message that calls it `name`."""
     try:
-        data: Any = json.loads(content)
-        found = data.get("version") if isinstance(data, dict) else None
-        if type(found) is int and found > version:
-            raise InputError(f"{name} was written by a newer snaffle (format {found}). Upgrade snaffle.")
+        _refuse_newer(json.loads(content), name, version)
         return shape.validate_json(content if isinstance(content, str) else content.decode("utf-8-sig"))
     except (ValueError, RecursionError) as error:
         cause = explain_error(error) if isinstance(error, ValidationError) else error
         raise InputError(f"{name} is damaged ({cause}). {fix}") from None
+
+
+def unpack_versioned(packed: bytes, name: str) -> dict[str, Any]:
+    """The compressed JSON of a database column, in format 1."""
+    try:
+        data: dict[str, Any] = json.loads(zlib.decompress(packed))
+    except (zlib.error, ValueError):
+        raise InputError(f"{name} is damaged. Restore the database from a backup.") from None
+    _refuse_newer(data, name, 1)
+    return data
+
+
+def _refuse_newer(data: object, name: str, version: int) -> None:
+    found = data.get("version") if isinstance(data, dict) else None
+    if type(found) is int and found > version:
+        raise InputError(f"{name} was written by a newer snaffle (format {found}). Upgrade snaffle.")
 
 
 def explain_error(error: ValidationError, most: int = 1) -> str:

@@ -23,13 +23,13 @@ def _is_free(lock):
 
 @pytest.fixture
 def delivered():
-    """Wait until no courier is at work."""
+    """Wait until no sender is at work."""
     return lambda: until(lambda: all(map(_is_free, state_folder().glob("couriers/*.lock"))))
 
 
 @pytest.fixture
 def closed(home):
-    """A receiver that is down. A courier goes once the file of its lock is gone."""
+    """A receiver that is down. A sender exits once the file of its lock is gone."""
     server, couriers = Receiver(), state_folder() / "couriers"
     yield server
     shutil.rmtree(couriers, ignore_errors=True)

@@ -25,8 +25,8 @@ def otlp(receiver, monkeypatch):
 
 @pytest.fixture
 def by_hand(monkeypatch):
-    """In place of a courier, which takes a second to start, the test's own process delivers."""
-    monkeypatch.setattr(Outbox, "summon", deliver_now)
+    """In place of a sender process, which takes a second to start, the test's own process delivers."""
+    monkeypatch.setattr(Outbox, "start_sender", deliver_now)
 
 
 def tree(spans, parent=b""):

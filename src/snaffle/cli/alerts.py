@@ -7,7 +7,6 @@ import click
 
 from snaffle.cli import shared
 from snaffle.cli.output import emit, table
-from snaffle.errors import InputError
 from snaffle.text import plain
 
 if TYPE_CHECKING:
@@ -22,12 +21,11 @@ above = 0.05"""
 
 
 def _alerts() -> "Alerts":
-    from snaffle.cli.shared import current_store
     from snaffle.harness import Harness
     from snaffle.oversight.alerts import Alerts
 
     harness = Harness.load(".")
-    return Alerts(current_store(), harness)
+    return Alerts(shared.current_store(), harness)
 
 
 @click.group(invoke_without_command=True, epilog="Example: snaffle alerts resolve errors")
@@ -67,12 +65,7 @@ def resolve(name: str, as_json: bool) -> None:
 @click.argument("name")
 def test(name: str) -> None:
     """Send a test message to the addresses of the alert NAME. No action is taken."""
-    from snaffle.oversight import notifications
-
-    alerts = _alerts()
-    alert = next((each for each in alerts.harness.settings.alerts if each.name == name), None)
-    if not alert or not (sent := notifications.try_out(alerts.store, alert, alerts.harness.root)):
-        raise InputError(f'snaffle.toml has no alert named "{name}" with a webhook or a slack address.')
+    sent = _alerts().send_test(name)
     click.echo(f"The {' and the '.join(sent)} address took the message.")
 
 
@@ -87,25 +80,19 @@ def versions(version: str | None, as_json: bool) -> None:
     alerts = _alerts()
     known = Versions(alerts.store, alerts.harness.root)
     if version:
-        diff = known.diff((found := known.find(version)).id)
+        found = known.find(version)
+        diff = known.diff(found.id)
         emit(as_json, asdict(found) | {"diff": diff}, diff.rstrip("\n"))
-    elif as_json:
-        emit(as_json, list(map(asdict, known.history())), "")
-    elif not (history := known.history()):
-        click.echo('No run has ended here yet. Make one with: snaffle run "PROMPT"')
-    else:
-        rows = [
-            (
-                each.id[:12],
-                moment(each.first),
-                moment(each.last),
-                each.runs,
-                each.errors,
-                "in use" if each.id == alerts.harness.id else "",
-            )
-            for each in history
-        ]
-        click.echo(table(("version", "first used", "last used", "runs", "errors", ""), rows))
+        return
+    history, marks = known.history(), {alerts.harness.id: "in use"}
+    rows = [
+        (each.id[:12], moment(each.first), moment(each.last), each.runs, each.errors, marks.get(each.id, ""))
+        for each in history
+    ]
+    text = 'No run has ended here yet. Make one with: snaffle run "PROMPT"'
+    if rows:
+        text = table(("version", "first used", "last used", "runs", "errors", ""), rows)
+    emit(as_json, list(map(asdict, history)), text)
 
 
 @command.command(epilog="Example: snaffle alerts restore 3fa2")
@@ -113,15 +100,11 @@ def versions(version: str | None, as_json: bool) -> None:
 @shared.as_json
 def restore(version: str, as_json: bool) -> None:
     """Take the harness to VERSION, as a rollback does. Your guards stay, and today's files are kept as a version."""
-    from snaffle.oversight.self_approval import require_other_than
-    from snaffle.oversight.versions import Versions
-    from snaffle.run import rollback
+    from snaffle.oversight import rollback
 
     alerts = _alerts()
     harness = alerts.harness
-    require_other_than("", harness.root)
-    found = Versions(alerts.store, harness.root).find(version)
-    files = rollback.restore(alerts.store, harness, found)
+    found, files = rollback.restore(alerts.store, harness, version)
     text = f"Nothing to restore: apart from its guards, the harness is as it was in {found.id[:12]}."
     if files:
         text = f"Restored {', '.join(files)}. To go back: snaffle alerts restore {harness.id[:12]}"

@@ -9,7 +9,6 @@ import click
 
 from snaffle.cli import shared
 from snaffle.cli.output import emit, show_progress
-from snaffle.cli.shared import current_store
 from snaffle.errors import InputError, SnaffleError
 from snaffle.text import counted, plain
 
@@ -26,7 +25,7 @@ later = click.option("--later", is_flag=True, help="Record the answer, and leave
 @shared.as_json
 @click.pass_context
 def command(context: click.Context, as_json: bool) -> None:
-    """List the requests that wait for you, from every project, with like ones together."""
+    """List the requests that wait for you, from every project, with similar ones together."""
     if context.invoked_subcommand:
         return
     queue = _queue()
@@ -62,17 +61,14 @@ def show(id: str, as_json: bool) -> None:
 @shared.as_json
 def approve(ids: Sequence[str], always: bool, later: bool, as_json: bool) -> None:
     """Allow the requests IDS once. A run that waits for one goes on; a memory or a harness change is written."""
-    from snaffle.oversight import Answer, terminal
+    from snaffle.oversight import terminal
     from snaffle.oversight.prompt import confirm_rules
 
     queue = _queue()
     tickets = _find(queue, ids)
     if always and all(ticket.request.rule for ticket in tickets) and not confirm_rules(tickets, bool(terminal())):
         raise SnaffleError("Nothing was approved or saved.")
-    undelivered = {ticket.id for ticket in queue.approved() if ticket.request.deferred and not ticket.failure}
-    queue.answer(
-        [ticket for ticket in tickets if ticket.id not in undelivered], Answer(True, always=always, by=_user())
-    )
+    queue.approve(tickets, always=always, by=_user())
     _deliver(queue, tickets, later, as_json)
 
 
@@ -95,15 +91,9 @@ def refuse(ids: Sequence[str], reason: str, later: bool, as_json: bool) -> None:
 @ids
 def withdraw(ids: Sequence[str]) -> None:
     """Take back the answers to IDS, if they have had no effect yet. The agent's next such call asks anew."""
-    from snaffle.oversight.self_approval import require_other_than
-
     queue = _queue()
     tickets = _find(queue, ids)
-    for ticket in tickets:
-        require_other_than(ticket.request.requester.agent, ticket.project)
-        if ticket.closed or ticket.state == "waiting":
-            raise InputError(f"Request {ticket.id} has no answer that is still unused, so nothing was changed.")
-    queue.withdraw(tickets)
+    queue.take_back(tickets)
     click.echo(f"Withdrew {counted(len(tickets), 'answer')}.")
 
 
@@ -128,10 +118,12 @@ def review(later: bool) -> None:
     """Answer at the terminal, a batch at a time. What waits comes first, and then the sample for audit."""
     from snaffle.oversight import batches, terminal
 
-    if not (ask := terminal()):
+    ask = terminal()
+    if not ask:
         raise InputError("review needs a terminal. Without one, use: snaffle approvals approve ID")
     queue, answered = _queue(), []
-    if not (found := [*batches(queue.waiting()), *batches(queue.sampled())]):
+    found = [*batches(queue.waiting()), *batches(queue.sampled())]
+    if not found:
         click.echo("Nothing waits for you.")
     for batch in found:
         if answer := ask(batch):
@@ -174,7 +166,7 @@ def _user() -> str:
 def _queue() -> "Queue":
     from snaffle.oversight import Queue
 
-    return Queue(current_store())
+    return Queue(shared.current_store())
 
 
 def _find(queue: "Queue", prefixes: Sequence[str]) -> list["Ticket"]:
@@ -193,22 +185,21 @@ def _list(tickets: Sequence["Ticket"], as_json: bool, if_none: str) -> None:
 
 
 def _hints(queue: "Queue") -> list[str]:
-    from snaffle.run import Pause
+    from snaffle.answers import answered_pauses
 
     hints = [
         f"Request {ticket.id} is {ticket.state}, and its run waits: snaffle runs resume {pause.run}"
-        for pause in Pause.every(queue.store)
-        if (ticket := queue.find(pause.request)).state != "waiting"
+        for pause, ticket in answered_pauses(queue.store)
     ]
-    unused = (ticket.id for ticket in queue.approved() if ticket.request.deferred and not ticket.failure)
-    hints += [f"Request {name} is not carried out yet: snaffle approvals approve {name}" for name in unused]
+    for ticket in queue.not_carried_out():
+        hints.append(f"Request {ticket.id} is not carried out yet: snaffle approvals approve {ticket.id}")
     if sample := queue.sampled():
         hints.append(f"{len(sample)} that went through unasked can be audited: snaffle approvals audit")
     return hints
 
 
 def _deliver(queue: "Queue", answered: Sequence["Ticket"], later: bool, as_json: bool) -> None:
-    """One request's trouble keeps no other from taking effect."""
+    """Give each answer its effect, and print what came of it. One that fails does not stop the others."""
     results, status = [], 0
     for ticket in (queue.find(each.id) for each in answered):
         if not as_json:

@@ -1,7 +1,6 @@
 """`snaffle serve`."""
 
 import json
-import time
 from contextlib import suppress
 from dataclasses import asdict
 from pathlib import Path
@@ -15,8 +14,7 @@ from snaffle.errors import InputError, SnaffleError
 from snaffle.text import counted, plain
 
 if TYPE_CHECKING:
-    from snaffle.server.tokens import Issued, Role, Token
-    from snaffle.store import Store
+    from snaffle.server.tokens import Role
 
 LOOPBACK = ("127.0.0.1", "::1", "localhost")
 ROLES = click.Choice(["viewer", "operator", "approver", "admin"], case_sensitive=False)
@@ -37,18 +35,17 @@ def command(context: click.Context, port: int, host: str, workers: int, rate: in
     """
     if context.invoked_subcommand:
         return
-    from snaffle.memory.entry import current_user
+    from snaffle.server.admin import first_start
     from snaffle.server.app import serve
     from snaffle.server.projects import Projects
-    from snaffle.server.tokens import Tokens, user_named
     from snaffle.store import Store
 
     store = Store()
 
     def listening(port: int) -> None:
-        projects = Projects(store).all() or [Projects(store).add(Path.cwd())]
-        first = None if Tokens(store).all() else _issue(store, user_named(current_user()), "admin", None, None)
-        url = f"http://{f'[{host}]' if ':' in host else host}:{port}"
+        first = first_start(store, Path.cwd())
+        projects = Projects(store).all()
+        url = f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
         lines = [f"Serving {', '.join(project.name for project in projects)} at {url}"]
         if first:
             lines.append(
@@ -76,10 +73,8 @@ def project(context: click.Context, as_json: bool) -> None:
 
     if not context.invoked_subcommand:
         found = Projects(Store()).all()
-        text = (
-            "\n".join(f"{each.name:20}  {each.folder}" for each in found) or "None yet. See: snaffle serve project add"
-        )
-        emit(as_json, list(map(asdict, found)), text)
+        text = "\n".join(f"{each.name:20}  {each.folder}" for each in found)
+        emit(as_json, list(map(asdict, found)), text or "None yet. See: snaffle serve project add")
 
 
 @project.command("add", epilog="Example: snaffle serve project add ~/shop --name shop")
@@ -88,11 +83,10 @@ def project(context: click.Context, as_json: bool) -> None:
 @shared.as_json
 def add_project(folder: Path, name: str | None, as_json: bool) -> None:
     """Serve the project in FOLDER (default: this one) too."""
-    from snaffle.server.projects import Projects
+    from snaffle.server import admin
     from snaffle.store import Store
 
-    added = Projects(store := Store()).add(folder, name)
-    _audit(store, added.name, "add project", added.name)
+    added = admin.add_project(Store(), folder, name)
     emit(as_json, asdict(added), f"{added.name} is {added.folder}.")
 
 
@@ -106,7 +100,7 @@ def token(context: click.Context, as_json: bool) -> None:
 
     if not context.invoked_subcommand:
         found = Tokens(Store()).all()
-        text = "\n".join(f"{each.id}  {_described(each)}" for each in found) or "None yet. See: snaffle serve token add"
+        text = "\n".join(f"{each.id}  {each}" for each in found) or "None yet. See: snaffle serve token add"
         emit(as_json, list(map(asdict, found)), text)
 
 
@@ -114,7 +108,7 @@ def token(context: click.Context, as_json: bool) -> None:
 @click.argument("user")
 @click.option("--role", type=ROLES, default="viewer", show_default=True, help="What it may do besides reading.")
 @click.option("--project", "name", help="The one project that it sees. Default: all.")
-@click.option("--days", type=click.FloatRange(0, 3650, min_open=True), help="After so many it expires.")
+@click.option("--days", type=click.FloatRange(0, 3650, min_open=True), help="Days until it expires.")
 @shared.as_json
 def add_token(user: str, role: "Role", name: str | None, days: float | None, as_json: bool) -> None:
     """Make a token for USER, and print its secret, this once.
@@ -122,14 +116,10 @@ def add_token(user: str, role: "Role", name: str | None, days: float | None, as_
     An operator starts, cancels and reports runs. An approver answers requests and applies edits. An admin does both,
     and manages tokens and quotas.
     """
-    from snaffle.server.projects import Projects
+    from snaffle.server import admin
     from snaffle.store import Store
 
-    store = Store()
-    found = None if name is None else Projects(store).named(name)
-    if name is not None and not found:
-        raise InputError(plain(f'No project is named "{name}". See: snaffle serve project'))
-    issued = _issue(store, user, role, found.name if found else None, days and time.time() + days * 86_400)
+    issued = admin.add_token(Store(), user, role, name, days)
     emit(as_json, asdict(issued), issued.secret)
 
 
@@ -137,15 +127,10 @@ def add_token(user: str, role: "Role", name: str | None, days: float | None, as_
 @click.argument("id")
 def revoke(id: str) -> None:
     """End the token ID at once."""
-    from snaffle.server.tokens import Tokens
+    from snaffle.server import admin
     from snaffle.store import Store
 
-    tokens = Tokens(Store())
-    if not (found := next((each for each in tokens.all() if each.id == id.lower()), None)):
-        raise InputError("No token has that id. See: snaffle serve token")
-    tokens.revoke(found)
-    _audit(tokens.store, found.project, "revoke token", found.id, _described(found))
-    click.echo(f"Revoked the token of {_described(found)}.")
+    click.echo(f"Revoked the token of {admin.revoke_token(Store(), id)}.")
 
 
 @command.command(epilog="Example: SNAFFLE_SERVER=http://127.0.0.1:7878 snaffle serve report")
@@ -157,37 +142,17 @@ def report(session: Path | None, as_json: bool) -> None:
     from snaffle.sessions.ingest import run_id
     from snaffle.store import Store
     from snaffle.telemetry import upload
-    from snaffle.telemetry.outbox import Outbox
-    from snaffle.telemetry.sender import deliver_now
+    from snaffle.telemetry.sender import flush_reports
 
-    if not (target := upload.destination()):
+    server = upload.destination()
+    if not server:
         raise InputError("Set SNAFFLE_SERVER to the server's address, and SNAFFLE_TOKEN to an operator's token.")
-    ingest_sessions(store := Store(session and session.parents[1]))
+    store = Store(session and session.parents[1])
+    ingest_sessions(store)
     if session:
         upload.report(store, run_id(session))
         return
-    upload.enqueue(outbox := Outbox(store, target))
-    before = outbox.runs()
-    backlog = deliver_now(outbox)
-    sent = sorted(before - outbox.runs())
-    emit(as_json, {"sent": sent}, f"Runs sent: {len(sent)}.")
-    if backlog.error:
-        raise SnaffleError(plain(f"{counted(len(outbox.runs()), 'run')} could not be sent. {backlog.error}"))
-
-
-def _issue(store: "Store", user: str, role: "Role", project: str | None, expires: float | None) -> "Issued":
-    from snaffle.server.tokens import Tokens
-
-    issued = Tokens(store).issue(user, role, project, expires)
-    _audit(store, project, "add token", issued.id, _described(issued))
-    return issued
-
-
-def _described(token: "Token") -> str:
-    return f"{token.user} as {token.role} in {token.project or 'every project'}"
-
-
-def _audit(store: "Store", project: str | None, *entry: str) -> None:
-    from snaffle.server.audit import EVERY_PROJECT, Audit
-
-    Audit(store, project or EVERY_PROJECT, "(command line)").add(*entry)
+    done = flush_reports(store, server)
+    emit(as_json, {"sent": done.sent}, f"Runs sent: {len(done.sent)}.")
+    if done.error:
+        raise SnaffleError(plain(f"{counted(done.unsent, 'run')} could not be sent. {done.error}"))

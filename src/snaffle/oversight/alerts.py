@@ -4,7 +4,7 @@ import json
 import shlex
 import time
 import uuid
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -25,7 +25,7 @@ __all__ = ["AlertState", "Alerts", "Incident", "PausedError"]
 RESOLVED = "a person resolved it"
 
 RollBack = Callable[[AlertSettings], str]
-"""Tries it, and says in a sentence what came of that."""
+"""Tries to roll the harness back, and says in a sentence what came of it."""
 
 
 class PausedError(SnaffleError):
@@ -42,9 +42,9 @@ class AlertState:
     runs: int
     text: str
     incident: Incident | None
-    """While it is firing."""
+    """The open incident, if the alert is firing."""
     trouble: str = ""
-    """What is wrong with its messages."""
+    """Why its messages can't be delivered."""
 
 
 @dataclass(frozen=True)
@@ -54,7 +54,7 @@ class Alerts:
     clock: Callable[[], float] = time.time
 
     def states(self) -> list[AlertState]:
-        """Changes nothing."""
+        """Each alert with its present figure. Nothing is changed."""
         firing = self.firing()
         return [self._state(alert, firing.get(alert.name)) for alert in self.harness.settings.alerts]
 
@@ -62,31 +62,37 @@ class Alerts:
         return {each.alert: each for each in self._select(incidents.c.closed.is_(None))}
 
     def history(self, limit: int = 20) -> list[Incident]:
-        """The newest first."""
+        """The latest incidents, the newest first."""
         return self._select(limit=limit)
 
     def check(self, roll_back: RollBack) -> list[Incident]:
         """Open and close incidents, and give those that changed."""
         firing = self.firing()
         changed = [
-            each
-            for alert in self.harness.settings.alerts
-            for each in self._check(alert, firing.pop(alert.name, None), roll_back)
+            self._check(alert, firing.pop(alert.name, None), roll_back) for alert in self.harness.settings.alerts
         ]
-        changed += filter(None, (self._close(None, each, "the alert was removed") for each in firing.values()))
+        changed += [self._close(None, incident, "the alert was removed") for incident in firing.values()]
         for alert in self.harness.settings.alerts:
             notifications.send(self.store, alert)
-        return changed
+        return [incident for incident in changed if incident]
 
     def resolve(self, name: str) -> Incident:
-        """A person ends the incident, and with it any pause. The runs so far can't start another."""
+        """End an alert's incident, and with it any pause. The runs so far can't start another."""
         require_other_than("", self.harness.root)
-        alert = next((each for each in self.harness.settings.alerts if each.name == name), None)
-        if not (incident := self.firing().get(name)) or not (closed := self._close(alert, incident, RESOLVED)):
+        alert, incident = self._named(name), self.firing().get(name)
+        closed = incident and self._close(alert, incident, RESOLVED)
+        if not closed:
             raise InputError(f'No alert named "{name}" is firing in {self.harness.root}. See: snaffle alerts')
         if alert:
             notifications.send(self.store, alert)
         return closed
+
+    def send_test(self, name: str) -> list[str]:
+        """Send a test message to an alert's addresses, and give their kinds."""
+        alert = self._named(name)
+        if not alert or not (alert.webhook or alert.slack):
+            raise InputError(f'snaffle.toml has no alert named "{name}" with a webhook or a slack address.')
+        return notifications.send_test(self.store, alert, self.harness.root)
 
     def require_unpaused(self) -> None:
         for each in self.firing().values():
@@ -96,19 +102,22 @@ class Alerts:
                     f"To go on: snaffle alerts resolve {shlex.quote(each.alert)}"
                 )
 
-    def _check(self, alert: AlertSettings, incident: Incident | None, roll_back: RollBack) -> Iterator[Incident]:
+    def _named(self, name: str) -> AlertSettings | None:
+        return next((alert for alert in self.harness.settings.alerts if alert.name == name), None)
+
+    def _check(self, alert: AlertSettings, incident: Incident | None, roll_back: RollBack) -> Incident | None:
+        """The alert's incident, if it began or ended just now."""
         found = self._measure(alert, incident)
         if not incident and found.is_over:
             incident = self._open(alert, found)
         if not incident:
-            return
+            return None
         if incident.done is None:  # New, or whoever opened it was killed before acting.
-            yield from filter(None, [self._act(alert, incident, roll_back)])
-        elif found.is_within:
-            yield from filter(None, [self._close(alert, incident, str(found))])
+            return self._act(alert, incident, roll_back)
+        return self._close(alert, incident, str(found)) if found.is_within else None
 
     def _measure(self, alert: AlertSettings, incident: Incident | None) -> Measure:
-        """A rate recovers by the runs since it fired, and fires again only by those since it recovered."""
+        """An alert's figure. A rate recovers by the runs since it fired, and fires again only by later ones."""
         since = self.clock() - alert.minutes * 60
         ended = select(func.max(incidents.c.closed)).where(self._ours, incidents.c.alert == alert.name)
         with self.store.transaction() as connection:
@@ -119,17 +128,17 @@ class Alerts:
         return measure(self.store, self.harness.root, alert, since, version=version)
 
     def _open(self, alert: AlertSettings, found: Measure) -> Incident | None:
-        actions, project = alert.actions, str(self.harness.root)
+        project = str(self.harness.root)
         new = Incident(
             uuid.uuid4().hex[:12],
             alert.name,
-            self.clock(),
-            None,
-            str(found),
-            "",
-            None,
-            "pause" in actions,
-            "tighten" in actions,
+            opened=self.clock(),
+            closed=None,
+            text=str(found),
+            ending="",
+            done=None,
+            pauses="pause" in alert.actions,
+            tightens="tighten" in alert.actions,
         )
         already = select(incidents.c.id).where(
             self._ours, incidents.c.alert == alert.name, incidents.c.closed.is_(None)
@@ -158,7 +167,7 @@ class Alerts:
     def _change(
         self, alert: AlertSettings | None, incident: Incident, unless_done: ColumnElement[bool], values: dict[str, Any]
     ) -> Incident | None:
-        """The change and its messages are one transaction, which only the first of several processes gets to make."""
+        """Store a change with its messages, in one transaction. None if another process made it first."""
         with self.store.transaction() as connection:
             statement = update(incidents).where(incidents.c.id == incident.id, unless_done).values(values)
             if not connection.execute(statement).rowcount:
@@ -169,8 +178,9 @@ class Alerts:
 
     def _state(self, alert: AlertSettings, incident: Incident | None) -> AlertState:
         found, trouble = self._measure(alert, incident), notifications.trouble(self.store, alert)
-        about = (alert.name, alert.metric, alert.above, alert.minutes)
-        return AlertState(*about, found.value, found.runs, str(found), incident, trouble)
+        return AlertState(
+            alert.name, alert.metric, alert.above, alert.minutes, found.value, found.runs, str(found), incident, trouble
+        )
 
     def _select(self, *conditions: ColumnElement[bool], limit: int | None = None) -> list[Incident]:
         columns = (column for column in incidents.c if column.name != "project")

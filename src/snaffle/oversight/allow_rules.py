@@ -1,4 +1,4 @@
-""" "Always allow": the narrowest rule for a call, kept in `snaffle.toml` as a standing answer to an `ask`."""
+"""The rules that "always allow" saves in `snaffle.toml`. Each is a standing answer to an `ask`."""
 
 import re
 from collections.abc import Sequence
@@ -22,7 +22,7 @@ TRAIL = ("approvals", "always")
 
 
 def narrowest(harness: Harness, call: Call, cwd: Path) -> str:
-    """Empty where any rule would cover more than this call: it holds a wildcard, or a word that varies."""
+    """The rule that covers this call alone. Empty if there is none, as when it holds a wildcard or a variable."""
     if call.tool == "Bash":
         line = str(call.input.get("command")).strip()
         effects = effects_of(harness, line, cwd)
@@ -55,7 +55,7 @@ def covers(harness: Harness, texts: Sequence[str], call: Call, cwd: Path) -> boo
     rules += [rule.replace(exceptions=(*rule.exceptions, *texts)) for rule in harness.rules if rule.action == "ask"]
     rules += [Rule.parse("allow", text, SOURCE) for text in texts]
     verdict = Policy(rules, harness.root, harness.origin.home, write=("/",)).decide(call.tool, call.input, cwd)
-    return verdict.action == "allow" and bool(verdict.source)
+    return verdict.action == "allow" and verdict.kind != "default"
 
 
 def save(state: Path, project: Path, rule: str) -> None:
@@ -70,7 +70,8 @@ def save(state: Path, project: Path, rule: str) -> None:
 
 def remove(state: Path, project: Path, rule: str) -> None:
     settings = _settings(project)
-    if rule not in (rules := settings.get(TRAIL) or []):
+    rules = settings.get(TRAIL) or []
+    if rule not in rules:
         raise InputError(f"{rule} is not among the rules that are always allowed, so nothing was changed.")
     while rule in rules:
         rules.remove(rule)

@@ -1,7 +1,6 @@
 """One stretch of time in which an alert was firing."""
 
 from dataclasses import dataclass
-from itertools import compress
 
 
 @dataclass(frozen=True)
@@ -22,5 +21,9 @@ class Incident:
     def __str__(self) -> str:
         if not self.closed:
             return " ".join([f'The alert "{self.alert}" is firing: {self.text}.', *(self.done or ())])
-        lifted = compress(["Runs can start again.", "Trust is as it was before."], [self.pauses, self.tightens])
-        return " ".join([f'The alert "{self.alert}" is over: {self.ending}.', *lifted])
+        text = f'The alert "{self.alert}" is over: {self.ending}.'
+        if self.pauses:
+            text += " Runs can start again."
+        if self.tightens:
+            text += " Trust is as it was before."
+        return text

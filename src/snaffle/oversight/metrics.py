@@ -6,11 +6,11 @@ from typing import Any
 
 from sqlalchemy import ColumnElement, case, exists, func, literal, select
 
-from snaffle import text
 from snaffle.harness.settings import AlertSettings
 from snaffle.store import Store
 from snaffle.store.quotas import BILLED
 from snaffle.store.tables import runs, stops
+from snaffle.text import counted
 
 OWN_ROLES = ("run", "sdk", "interactive")
 """The user's own runs. A job's runs try harnesses that may well be bad."""
@@ -24,7 +24,7 @@ class Metric:
     name: str
     amount: ColumnElement[Any]
     per: ColumnElement[Any] | None
-    """None for a total."""
+    """What the amount is divided by. None for a total."""
     form: str
 
 
@@ -61,26 +61,25 @@ class Measure:
 
     def __str__(self) -> str:
         metric = METRICS[self.alert.metric]
-        limit, count = metric.form.format(self.alert.above), text.counted(self.runs, "run")
-        if self.value is None:
-            lack = (
-                f"needs {self.alert.runs} runs, and has {self.runs}"
-                if self.runs < self.alert.runs
-                else f"has no call to go by in {count}"
-            )
-            return f"{metric.name} {lack} (limit {limit})"
-        return f"{metric.name} is {metric.form.format(self.value)} over {count} (limit {limit})"
+        count = counted(self.runs, "run")
+        if self.value is not None:
+            state = f"is {metric.form.format(self.value)} over {count}"
+        elif self.runs < self.alert.runs:
+            state = f"needs {self.alert.runs} runs, and has {self.runs}"
+        else:
+            state = f"has no call to go by in {count}"
+        return f"{metric.name} {state} (limit {metric.form.format(self.alert.above)})"
 
 
-def counted(project: Path, without: tuple[str, ...] = ("interrupted",)) -> list[ColumnElement[bool]]:
-    """A run is left out if it failed and one of these stopped it."""
-    stopped = exists().where(stops.c.run == runs.c.id, stops.c.kind.in_(without))
+def own_runs(project: Path, excused: tuple[str, ...] = ("interrupted",)) -> list[ColumnElement[bool]]:
+    """The conditions for the runs that count in a rate. One that failed after an `excused` kind of stop does not."""
+    stopped = exists().where(stops.c.run == runs.c.id, stops.c.kind.in_(excused))
     over = runs.c.ended.is_not(None) | (runs.c.status == "interrupted")
     return [runs.c.project == str(project), over, runs.c.role.in_(OWN_ROLES), ~(FAILED & stopped)]
 
 
 def measure(store: Store, project: Path, alert: AlertSettings, since: float = 0, *, version: str = "") -> Measure:
-    """Over the runs that ended after `since`. A total counts what jobs spend too.
+    """An alert's figure over the runs that ended after `since`. A total counts what jobs spend too.
 
     A `version` of the harness is judged without the runs that a provider's outage ended.
     """
@@ -88,8 +87,10 @@ def measure(store: Store, project: Path, alert: AlertSettings, since: float = 0,
     query = select(func.count(), func.sum(metric.amount), func.sum(0 if metric.per is None else metric.per))
     if metric.per is None:
         which = [runs.c.project == str(project), BILLED]
+    elif version:
+        which = [*own_runs(project, NOT_THE_HARNESS), runs.c.harness == version]
     else:
-        which = [*counted(project, NOT_THE_HARNESS), runs.c.harness == version] if version else counted(project)
+        which = own_runs(project)
     # A run that was interrupted can go on, so it has not ended. It counts from when it stopped.
     stopped = exists().where(stops.c.run == runs.c.id, stops.c.time > since)
     recent = (runs.c.ended > since) | (runs.c.ended.is_(None) & (runs.c.status == "interrupted") & stopped)

@@ -12,7 +12,7 @@ from sqlalchemy import Connection
 from snaffle.errors import InputError, SnaffleError
 from snaffle.harness.settings import URL, VARIABLE, AlertSettings
 from snaffle.oversight.incident import Incident
-from snaffle.secrets import redacted
+from snaffle.secrets import redact, redacted
 from snaffle.store import Store
 from snaffle.telemetry import webhook
 from snaffle.telemetry.outbox import Destination, Outbox
@@ -23,6 +23,7 @@ VERSION = 1
 
 
 def add(store: Store, connection: Connection, alert: AlertSettings, incident: Incident, project: Path) -> None:
+    """Put an incident's messages in the outbox."""
     for kind in _kinds(alert):
         try:
             _outbox(store, alert, kind).add(connection, {"payload": _payload(kind, alert, incident, project)})
@@ -31,15 +32,15 @@ def add(store: Store, connection: Connection, alert: AlertSettings, incident: In
 
 
 def send(store: Store, alert: AlertSettings) -> None:
-    """Have what waits sent, in the background."""
+    """Send an alert's waiting messages, in the background."""
     for kind in _kinds(alert):
         try:
-            _outbox(store, alert, kind).summon()
+            _outbox(store, alert, kind).start_sender()
         except InputError:
             continue  # `add` and `trouble` say so.
 
 
-def try_out(store: Store, alert: AlertSettings, project: Path) -> list[str]:
+def send_test(store: Store, alert: AlertSettings, project: Path) -> list[str]:
     """Send a message that is marked as a test, and wait for the answer."""
     incident = Incident("test", alert.name, time.time(), None, "this is only a test", "", [], False, False)
     for kind in _kinds(alert):
@@ -52,6 +53,7 @@ def try_out(store: Store, alert: AlertSettings, project: Path) -> list[str]:
 
 
 def trouble(store: Store, alert: AlertSettings) -> str:
+    """Why an alert's messages can't be delivered. Empty if they can."""
     found = []
     for kind in _kinds(alert):
         try:
@@ -80,18 +82,21 @@ def _outbox(store: Store, alert: AlertSettings, kind: str) -> Outbox:
 
 def _payload(kind: str, alert: AlertSettings, incident: Incident, project: Path) -> Any:
     text = f"snaffle, in {project.name}: {incident}"
-    if kind == "slack":  # There, <…> makes a link or calls a whole channel.
-        return redacted({"text": html.escape(text, quote=False)})
-    state = "test" if incident.id == "test" else "over" if incident.closed else "firing"
-    about = {"alert": alert.name, "metric": alert.metric, "above": alert.above, "project": str(project)}
-    times = {"opened": incident.opened, "closed": incident.closed}
+    if kind == "slack":
+        # In Slack, <…> makes a link or calls a whole channel. Secrets go first, since an escaped one is not recognised.
+        return {"text": html.escape(redact(text), quote=False)}
+    state = "over" if incident.closed else "firing"
     return redacted(
         {
             "version": VERSION,
-            "state": state,
+            "state": "test" if incident.id == "test" else state,
             "incident": incident.id,
-            **about,
-            **times,
+            "alert": alert.name,
+            "metric": alert.metric,
+            "above": alert.above,
+            "project": str(project),
+            "opened": incident.opened,
+            "closed": incident.closed,
             "actions": incident.done,
             "text": text,
         }

@@ -1,4 +1,4 @@
-"""The one door for requests: it lets through what needs no person, and queues the rest."""
+"""The overseer takes every request. It lets through what needs no person, and queues the rest."""
 
 import asyncio
 import json
@@ -48,21 +48,21 @@ class Overseer:
         self._always = list(self._settings.always)
 
     def submit(self, request: Request) -> Decision:
-        """Submit the same request again to learn its answer. An approval is spent by the first to do so."""
-        if (
-            size := len(request.shown) + len(json.dumps([request.content, request.context], default=str))
-        ) > MAX_CHARACTERS:
+        """Decide a request, or queue it. Submit it again to learn the answer: the first to do so spends an approval."""
+        size = len(request.shown) + len(json.dumps([request.content, request.context], default=str))
+        if size > MAX_CHARACTERS:
             return _over_limit(f"it has {size:,} characters, past the limit of {MAX_CHARACTERS:,}. Split it")
         decision = self._answer(request) or self.screen(request)
         if decision:
             return decision
-        if not (ticket := self.queue.enqueue(self.harness.root, request, self._settings.hours)):
+        ticket = self.queue.enqueue(self.harness.root, request, self._settings.hours)
+        if not ticket:
             return _over_limit(f"{MAX_WAITING:,} requests wait already. A person must run: snaffle approvals")
         self._ask(ticket)
         return self._answer(request) or _waits(ticket)
 
     async def wait(self, request: Request, seconds: float) -> Decision:
-        """Submit, and stay for the answer. With none in time the request expires, so this never gives `ask`."""
+        """Submit, and wait for the answer. With none in time the request expires, so this never gives `ask`."""
         decision = await asyncio.to_thread(self.submit, request)
         deadline = time.monotonic() + seconds
         while decision.action == "ask":
@@ -77,7 +77,7 @@ class Overseer:
         return decision
 
     def screen(self, request: Request) -> Decision | None:
-        """The pass for a request that needs no person, logged. Nothing is queued."""
+        """Allow and log a request that needs no person. For any other it gives None, and queues nothing."""
         if request.kind == "harness" and request.risk != "low":
             return None
         if self.trust.restriction(request.requester, request.action):
@@ -105,7 +105,8 @@ class Overseer:
         return Decision("allow", why, source, request=name)
 
     def _ask(self, ticket: Ticket) -> None:
-        if not self._asker or ticket.state != "waiting" or not (answer := self._asker([ticket])):
+        answer = self._asker([ticket]) if self._asker and ticket.state == "waiting" else None
+        if not answer:
             return
         try:
             self.queue.answer([ticket], answer)
@@ -116,10 +117,12 @@ class Overseer:
                 self._always.append(ticket.request.rule)
 
     def _answer(self, request: Request) -> Decision | None:
-        """A no holds for the rest of its run, so that an agent can't nag. Without a run, a refusal is told once."""
-        for ticket in sorted(
-            self.queue.matching(self.harness.root, request), key=lambda each: each.state != "approved"
-        ):
+        """The answer that this request has been given, if any.
+
+        A no holds for the rest of its run, so that an agent can't nag. Without a run, a refusal is told once.
+        """
+        earlier = self.queue.matching(self.harness.root, request)
+        for ticket in sorted(earlier, key=lambda each: each.state != "approved"):
             if ticket.state == "approved":
                 if self.queue.close(ticket):
                     return _decision("allow", f"A person approved it. {ticket.note}", ticket)

@@ -28,7 +28,7 @@ def terminal() -> "Asker | None":
 
 
 def describe(tickets: Sequence[Ticket]) -> str:
-    """One batch, whole. The requester's own text stands behind a bar, so that it can't pass for ours."""
+    """A batch of requests as text. The requester's own text stands behind a bar, so that it can't pass for ours."""
     first, request = tickets[0], tickets[0].request
     count = f"{len(tickets)} times " if tickets[1:] else ""
     about = f"{request.risk} risk: {count}{label(request.action)}, for {label(str(request.requester))}"
@@ -43,7 +43,7 @@ def describe(tickets: Sequence[Ticket]) -> str:
 
 
 def ask(tickets: Sequence[Ticket]) -> Answer | None:
-    """Enter, the end of input and Ctrl-C approve nothing: the requests go on waiting."""
+    """Ask about a batch. Enter, the end of input and Ctrl-C approve nothing: the requests go on waiting."""
     audit = tickets[0].state == "sampled"
     has_rules = all(ticket.request.rule for ticket in tickets) and not audit
     choices = ["yes", "no", "always", "later"] if has_rules else ["yes", "no", "later"]
@@ -62,14 +62,14 @@ def ask(tickets: Sequence[Ticket]) -> Answer | None:
 
 
 def confirm_rules(tickets: Sequence[Ticket], asking: bool = True) -> bool:
-    """Show what "always allow" is about to save."""
+    """Show the rules that "always allow" is about to save and, if `asking`, have them confirmed."""
     rules = dict.fromkeys(f"  {visible(ticket.request.rule)}" for ticket in tickets)
     click.echo("\n".join(["To be added to [approvals] always in snaffle.toml:", *rules]), err=True)
     return not asking or _choose("Save and allow?", ["yes", "no"]) == "yes"
 
 
 def _choose(question: str, choices: Sequence[str]) -> str:
-    """Nothing typed is the last choice."""
+    """Ask until the start of a choice is typed. An empty line takes the last choice."""
     while typed := _line(f"{question} {', '.join(f'[{each[0]}]{each[1:]}' for each in choices)}: ").lower():
         for choice in choices:
             if choice.startswith(typed):
@@ -86,7 +86,7 @@ def _line(prompt: str) -> str:
 
 @contextmanager
 def _settled() -> Iterator[None]:
-    """A question is not put straight after an answer, so that keys pressed twice don't answer it unread."""
+    """Wait a moment after the last answer, so that a key pressed twice can't answer the next question unread."""
     global _answered
     time.sleep(max(0, _answered + SETTLE_SECONDS - time.monotonic()))
     yield
@@ -95,7 +95,7 @@ def _settled() -> Iterator[None]:
 
 @contextmanager
 def _interruptible() -> Iterator[None]:
-    """asyncio's own handler for Ctrl-C would leave the prompt standing."""
+    """Let Ctrl-C end the prompt, which asyncio's own handler would leave standing."""
     if threading.current_thread() is not threading.main_thread():
         yield
         return

@@ -37,23 +37,27 @@ class Queue:
     clock: Callable[[], float] = time.time
 
     def waiting(self) -> list[Ticket]:
-        """The oldest first."""
+        """The requests that wait for a person, the oldest first."""
         return self._select(OPEN, requests.c.state == "waiting", self._current)
 
     def sampled(self) -> list[Ticket]:
-        """Those that passed unasked, and were drawn for a person to look at afterwards."""
+        """The requests that passed unasked, and were drawn for audit."""
         return self._select(~OPEN, requests.c.state == "sampled", self._current)
 
     def approved(self) -> list[Ticket]:
-        """Those whose approval is still unused."""
+        """The requests whose approval is still unused."""
         return self._select(OPEN, requests.c.state == "approved", self._current)
+
+    def not_carried_out(self) -> list[Ticket]:
+        """The deferred requests that were approved by a process which was killed before it could act."""
+        return [ticket for ticket in self.approved() if ticket.request.deferred and not ticket.failure]
 
     def history(self, limit: int) -> list[Ticket]:
         """The latest requests in any state, the oldest first."""
         return self._select(limit=limit)
 
     def failed(self) -> list[Ticket]:
-        """Those that were approved, and could not be carried out."""
+        """The requests that were approved, and could not be carried out."""
         return self._select(FAILED, self._current)
 
     def of_run(self, run: str) -> list[Ticket]:
@@ -71,7 +75,7 @@ class Queue:
         return found[0]
 
     def enqueue(self, project: Path, request: Request, hours: float) -> Ticket | None:
-        """The same request waits only once. None when the project's queue is full."""
+        """Queue a request, unless the same one waits already. None when the project's queue is full."""
         row = self._row(project, request, "waiting", hours)
         pending = (OPEN, requests.c.state == "waiting", self._current, requests.c.project == str(project))
         same = select(requests).where(*_same(project, request))
@@ -85,13 +89,10 @@ class Queue:
         return self._ticket(found)
 
     def log(self, project: Path, request: Request, why: str, *, sampled: bool, hours: float) -> str:
-        """Note a request that passed unasked: whole if it is drawn for audit, and else its start."""
-        kept = (
-            request
-            if sampled
-            else replace(request, content={}, context="", shown=redact(request.shown)[:LOGGED_CHARACTERS])
-        )
-        row = self._row(project, kept, "sampled" if sampled else "passed", hours) | {"note": label(why)}
+        """Log a request that passed unasked: whole if it is drawn for audit, and else its start."""
+        if not sampled:
+            request = replace(request, content={}, context="", shown=redact(request.shown)[:LOGGED_CHARACTERS])
+        row = self._row(project, request, "sampled" if sampled else "passed", hours) | {"note": label(why)}
         with self.store.transaction() as connection:
             connection.execute(insert(requests), row)
         return str(row["id"])
@@ -111,22 +112,47 @@ class Queue:
                 if not ticket.failure:  # A second try says nothing new about the requester.
                     request = ticket.request
                     said = f"{answer.by or 'you'} {state} request {ticket.id}: {request.shown[:1000]}"
-                    about = (ticket.project, request.requester, request.action, request.run, now)
-                    connection.execute(outcome(*about, answer.approved, said, "person"))
+                    connection.execute(
+                        outcome(
+                            ticket.project,
+                            request.requester,
+                            request.action,
+                            request.run,
+                            now,
+                            answer.approved,
+                            said,
+                            "person",
+                        )
+                    )
             if answer.always:
                 for ticket in tickets:
                     allow_rules.save(self.store.folder, ticket.project, ticket.request.rule)
 
+    def approve(self, tickets: Sequence[Ticket], *, always: bool, by: str) -> None:
+        """Approve requests. One that is approved but was never carried out is no error, so that it can be retried."""
+        approved = {ticket.id for ticket in self.not_carried_out()}
+        self.answer([ticket for ticket in tickets if ticket.id not in approved], Answer(True, always=always, by=by))
+
+    def take_back(self, tickets: Sequence[Ticket]) -> None:
+        """Withdraw a person's answers, all or none. They must have had no effect yet."""
+        for ticket in tickets:
+            require_other_than(ticket.request.requester.agent, ticket.project)
+            if ticket.closed or ticket.state == "waiting":
+                raise InputError(f"Request {ticket.id} has no answer that is still unused, so nothing was changed.")
+        self.withdraw(tickets)
+
     def close(self, ticket: Ticket) -> bool:
-        """Take the answer. Of all the processes that try, one gets True."""
-        unchanged = requests.c.state == ticket.state, self._current
-        still = (requests.c.id == ticket.id, OPEN, *([~self._current] if ticket.state == "expired" else unchanged))
+        """Mark a request's answer as used. Of all the processes that try, one gets True."""
+        closing = update(requests).where(requests.c.id == ticket.id, OPEN).values(closed=True, state=ticket.state)
+        if ticket.state == "expired":
+            closing = closing.where(~self._current)
+        else:
+            closing = closing.where(requests.c.state == ticket.state, self._current)
         with self.store.transaction() as connection:
-            closing = update(requests).where(*still).values(closed=True, state=ticket.state)
             return connection.execute(closing).rowcount == 1
 
     def withdraw(self, tickets: Iterable[Ticket]) -> None:
-        """The requester is gone. Whatever is still open is closed, and an unused approval lapses."""
+        """Close requests that are no longer wanted. An unused approval lapses."""
         still = update(requests).where(requests.c.id.in_([ticket.id for ticket in tickets]), OPEN)
         with self.store.transaction() as connection:
             connection.execute(still.where(requests.c.state != "refused").values(closed=True, state="expired"))
@@ -187,11 +213,26 @@ class Queue:
         try:
             request = STORED.validate_python(json.loads(row.request))  # Pydantic's own parser refuses a lone surrogate.
         except ValidationError:
-            raise InputError(f"Request {row.id} was stored by a newer snaffle. Upgrade snaffle.") from None
-        lapsed = (not row.closed or row.state == "sampled") and row.expires <= self.clock()
-        state: State = row.state if not lapsed else "passed" if row.closed else "expired"
-        about = (row.closed, row.created, row.expires, row.note, row.answered_by, row.failure)
-        return Ticket(row.id, Path(row.project), request, row.digest, state, *about)
+            raise InputError(f"Request {row.id} was written by a newer snaffle. Upgrade snaffle.") from None
+        state: State = row.state
+        if row.expires <= self.clock():
+            if not row.closed:
+                state = "expired"
+            elif state == "sampled":
+                state = "passed"
+        return Ticket(
+            row.id,
+            Path(row.project),
+            request,
+            row.digest,
+            state,
+            row.closed,
+            row.created,
+            row.expires,
+            row.note,
+            row.answered_by,
+            row.failure,
+        )
 
 
 def _same(project: Path, request: Request) -> list[ColumnElement[bool]]:
@@ -219,7 +260,7 @@ def _too_late(ticket: Ticket) -> str:
 
 
 def batches(tickets: Iterable[Ticket]) -> list[list[Ticket]]:
-    """Like requests together, to be answered at once. One of high risk stands alone, and comes first."""
+    """Group similar requests, to be answered at once. One of high risk stands alone, and comes first."""
     found: dict[object, list[Ticket]] = {}
     for ticket in sorted(tickets, key=lambda ticket: ticket.request.risk != "high"):
         request = ticket.request

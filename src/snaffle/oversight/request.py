@@ -24,7 +24,7 @@ class Requester:
 
     @classmethod
     def under(cls, harness: Harness, agent: str, model: str = "") -> Self:
-        """Turning trust on, or saving an "always", is no change of harness."""
+        """The requester under a harness. Turning trust on, or saving an "always", does not change its hash."""
         settings = harness.settings.model_dump_json(exclude={"agent", "model", "approvals", "trust"})
         digest = sha256(settings.encode())
         for path, content in harness.files.items():
@@ -42,12 +42,12 @@ class Request:
     content: dict[str, Any]
     """Exactly what is to happen, as JSON values."""
     shown: str
-    """The same for a person to read: the call, the text or the diff."""
+    """What a person reads: the call, the text or the diff."""
     reason: str
     requester: Requester
     risk: Risk = "medium"
     action: str = ""
-    """The kind of action, such as `Bash(git push)`. Like requests share it, and trust is earned for it."""
+    """The kind of action, such as `Bash(git push)`. Similar requests share it, and trust is earned for it."""
     run: str = ""
     """The run or session that asks. An answer holds in that run alone, unless the request is deferred."""
     deferred: bool = False
@@ -68,7 +68,7 @@ class Request:
         object.__setattr__(self, "action", self.action or self.kind)
 
     def digest(self, project: Path) -> str:
-        """What an approval is bound to, besides its run."""
+        """A hash of what an approval is bound to, besides its run."""
         bound = [str(project), self.kind, self.requester.agent, self.risk, self.content, self.shown]
         if self.call_id:
             bound.append(self.call_id)
@@ -105,14 +105,14 @@ class Answer:
     approved: bool
     note: str = ""
     always: bool = False
-    """Save each request's rule too."""
+    """Also save each request's rule, so that such calls don't ask again."""
     by: str = ""
-    """Who answers. Whoever answers second is told."""
+    """The name of the person who answers."""
 
 
 @dataclass(frozen=True)
 class Decision(Verdict):
-    """`allow`: go ahead, this once. `deny`: refused, expired or spent. `ask`: it waits, so don't."""
+    """The verdict on a request. `allow`: go ahead, this once. `deny`: refused, expired or spent. `ask`: it waits."""
 
     request: str = ""
     """The id that `snaffle approvals` knows it by."""

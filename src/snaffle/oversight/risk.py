@@ -41,7 +41,7 @@ GRAVE_VERBS = frozenset(
     {"delete", "remove", "drop", "destroy", "purge", "send", "pay", "charge", "refund", "transfer"}
     | {"publish", "deploy", "merge", "grant", "revoke"}
 )
-"""In the name of any other tool, such as `mcp__mail__send_message`."""
+"""The verbs that make any other tool high risk, as in `mcp__mail__send_message`."""
 LOOKING = (
     *("cd", "ls", "pwd", "cat", "head", "tail", "wc", "grep", "diff", "echo", "which"),
     *("git status", "git diff", "git log", "git show"),
@@ -49,6 +49,8 @@ LOOKING = (
 
 
 class Assessor:
+    """Rates tool calls under one harness."""
+
     def __init__(self, harness: Harness) -> None:
         settings = harness.settings.approvals
         self._harness = harness
@@ -61,19 +63,20 @@ class Assessor:
         self._grave = Policy(_grave_rules(), harness.root, harness.origin.home, None, harness.protected)
 
     def risk(self, call: Call, verdict: Verdict, cwd: Path, confined: bool) -> Risk:
-        """Of a call that got `ask`. One that a rule named is never low; one that might be denied is high."""
-        if (verdict.source and self._stops(self._denied, call, cwd)) or self._stops(self._high, call, cwd):
+        """The risk of a call that got `ask`. One that a rule named is never low; one that might be denied is high."""
+        named = verdict.kind != "default"
+        if (named and self._stops(self._denied, call, cwd)) or self._stops(self._high, call, cwd):
             return "high"
         if self._allows(self._medium, call, cwd):
             return "medium"
-        if confined and not verdict.source:
+        if confined and not named:
             return "low"
         if self._stops(self._grave, call, cwd) or GRAVE_VERBS.intersection(_words(call.tool)):
             return "high"
-        return "low" if not verdict.source and self._only_looks(call, cwd) else "medium"
+        return "low" if not named and self._only_looks(call, cwd) else "medium"
 
     def action(self, call: Call, cwd: Path) -> str:
-        """Such as `Bash(git commit)`, `Edit(src/)` or `WebFetch(example.com)`.
+        """A call's kind of action, such as `Bash(git commit)`, `Edit(src/)` or `WebFetch(example.com)`.
 
         What an `ask` rule singles out is a kind of its own, so trust that was earned elsewhere doesn't reach it.
         """
@@ -110,14 +113,14 @@ class Assessor:
 
     @staticmethod
     def _stops(policy: Policy, call: Call, cwd: Path) -> bool:
-        """What can't be known until it runs might be any of them."""
+        """Whether one of the policy's rules stops the call. A command that can't be known until it runs might match."""
         verdict = policy.decide(call.tool, call.input, cwd) if policy.rules else None
-        return bool(verdict and verdict.action != "allow" and verdict.source)
+        return bool(verdict and verdict.action != "allow" and verdict.kind != "default")
 
     @staticmethod
     def _allows(policy: Policy, call: Call, cwd: Path) -> bool:
         verdict = policy.decide(call.tool, call.input, cwd) if policy.rules else None
-        return bool(verdict and verdict.action == "allow" and verdict.source)
+        return bool(verdict and verdict.action == "allow" and verdict.kind != "default")
 
 
 def effects_of(harness: Harness, line: str, cwd: Path) -> Effects:
@@ -143,12 +146,12 @@ def _parsed(action: str, texts: Iterable[str]) -> list[Rule]:
 
 
 def _real(path: Path) -> Path:
-    """Path.resolve raises on a loop of links."""
+    """The path with its links resolved. Path.resolve would raise on a loop of links."""
     return Path(os.path.realpath(path))
 
 
 def _name(program: Program) -> str:
-    """With its sub-command, or the script that it runs."""
+    """A program's name, with its sub-command or the script that it runs."""
     arguments = program.arguments
     first = arguments.operands[0] if arguments.operands else ""
     if arguments.depth or not first:

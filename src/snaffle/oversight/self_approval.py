@@ -19,9 +19,15 @@ def running_agents(project: Path) -> set[str]:
 
 
 def require_other_than(agent: str, project: Path) -> None:
-    """Nor may any agent that works in the project, since it can have made the request through a command."""
-    for found in _ancestors(project) or {agent} & running_agents(project):
-        raise InputError(f"This command was started by {found}. Only a person may run it, in a terminal of their own.")
+    """Raise if this process was started by `agent`, or by any agent that works in the project.
+
+    Another agent can have made the request too, through a command.
+    """
+    found = _ancestors(project) or {agent} & running_agents(project)
+    if found:
+        raise InputError(
+            f"This command was started by {min(found)}. Only a person may run it, in a terminal of their own."
+        )
 
 
 def _ancestors(project: Path) -> set[str]:

@@ -25,7 +25,7 @@ class Supervision:
     """The calls act on a workspace of this run's own, so an approval holds for this run alone."""
 
     def decide(self, call: Call, verdict: Verdict, cwd: Path | None = None) -> Verdict:
-        """The last word on a call, given the rules' verdict. `ask` means that it waits in the queue."""
+        """The final verdict on a call, given that of the rules. `ask` means that it waits in the queue."""
         verdict = self.screen(call, verdict, cwd)
         return self.submit(call, verdict, cwd) if verdict.action == "ask" else verdict
 
@@ -80,7 +80,7 @@ class Supervision:
 
 def unmatched(permissions: Permissions, verdict: Verdict) -> Verdict:
     """The rules' verdict, with `permissions.unmatched` applied to an `ask` that no rule named."""
-    if verdict.action != "ask" or verdict.source or permissions.unmatched == "allow":
+    if verdict.action != "ask" or verdict.kind != "default" or permissions.unmatched == "allow":
         return verdict
     how = "run unasked" if permissions.unmatched == "ask" else "run"
     reason = f"{verdict.reason} Only calls that a rule allows may {how}."
@@ -88,7 +88,7 @@ def unmatched(permissions: Permissions, verdict: Verdict) -> Verdict:
 
 
 def _shown(call: Call) -> str:
-    """Every argument, with a command as it would be typed and an edit as a diff."""
+    """A call with every argument, as text: a command as it would be typed, and an edit as a diff."""
     rest = dict(call.input)
     subject = rest.pop("command" if call.tool == "Bash" else "file_path", "")
     lines = [f"{call.tool}: {subject}" if subject else call.tool]

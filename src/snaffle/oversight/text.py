@@ -8,10 +8,11 @@ from snaffle.text import visible
 
 
 def label(text: str, length: int = 300) -> str:
-    """One short line that any database takes."""
+    """Text as one short line, with no secret and no control character."""
     line = visible(re.sub(r"\s+", " ", redact(text)).strip())
     return line if len(line) <= length else f"{line[: length - 1]}…"
 
 
 def moment(seconds: float) -> str:
+    """A Unix time as the local date and time."""
     return datetime.fromtimestamp(seconds).strftime("%Y-%m-%d %H:%M")

@@ -10,6 +10,7 @@ from typing import Any, Literal
 
 from sqlalchemy import Insert, Row, bindparam, false, func, insert, select, true, update
 
+from snaffle.errors import InputError
 from snaffle.harness import Harness
 from snaffle.harness.settings import TrustSettings
 from snaffle.oversight.request import Requester
@@ -47,8 +48,9 @@ class Standing:
     change: str
     """What would change the level."""
     runs: int = 0
+    """The runs of the clean record."""
     days: float = 0
-    """With `runs`, the clean record."""
+    """The days since the first of them."""
     until: float | None = None
     """When being restricted or watched ends."""
 
@@ -62,6 +64,15 @@ class Mistake:
     note: str
     ground: Ground
     forgiven: bool
+
+
+@dataclass(frozen=True)
+class TrackRecord:
+    """How far one agent and model is trusted with each kind of action, and the errors that count."""
+
+    requester: Requester
+    standings: dict[str, Standing]
+    mistakes: list[Mistake]
 
 
 @dataclass(frozen=True)
@@ -82,21 +93,21 @@ class Trust:
         at: float | None = None,
         ground: Ground = "guard",
     ) -> None:
-        """One outcome, of these kinds of action. An error counts once, whether it names several or none."""
+        """Record one outcome for these kinds of action. An error counts once, whether it names several or none."""
         when = self.clock() if at is None else at
         with self.store.transaction() as connection:
             for action in dict.fromkeys(actions or [""]):
                 connection.execute(outcome(self.project, requester, action, run, when, ok, note, ground))
 
     def revoke(self, run: str, note: str) -> None:
-        """A run that had counted as clean was not."""
+        """Record an error for a run that had counted as clean."""
         with self.store.transaction() as connection:
             rows = connection.execute(select(outcomes).where(outcomes.c.run == run, outcomes.c.ok.is_(True))).all()
         for who in {Requester(row.agent, row.model, row.harness) for row in rows}:
             self.record(who, [row.action for row in rows], False, note, run=run)
 
     def restriction(self, requester: Requester, action: str | None = None) -> Standing | None:
-        """Set while recent errors make every action ask, or this kind. A change of harness does not lift it."""
+        """The standing, if recent errors make every action ask, or this kind. A change of harness does not lift it."""
         with self.store.transaction() as connection:
             alert = connection.execute(TIGHTENING, {"project": str(self.project)}).first()
             recent = connection.execute(ERRORS, self._whose(requester) | {"since": self.clock() - 2 * self._window})
@@ -124,8 +135,13 @@ class Trust:
         owed = RUNS_AFTER_A_SLIP - self._clean(requester, action, own[-1].time)[0] if slipped else 0
         return self._by_record(runs, (now - start) / DAY if runs else 0, own[-1] if own else None, owed)
 
+    def track_records(self, harness: Harness) -> list[TrackRecord]:
+        """The record of each agent and model that has worked here, as it stands under this harness."""
+        known = {Requester.under(harness, who.agent, who.model): actions for who, actions in self.known().items()}
+        return [TrackRecord(who, self.standings(who, actions), self.mistakes(who)) for who, actions in known.items()]
+
     def standings(self, requester: Requester, actions: Sequence[str]) -> dict[str, Standing]:
-        """What there is to say about these kinds of action, and about the rest."""
+        """The standing for each of these kinds of action, and for the rest."""
         if restriction := self.restriction(requester):
             return {"every action": restriction}
         rest = Standing("probation", "There is no record of one.", "Your first approval starts one.")
@@ -144,10 +160,6 @@ class Trust:
             for who, requester in sorted(latest.items())
         }
 
-    def known_under(self, harness: Harness) -> dict[Requester, list[str]]:
-        """The same agents and models, as they would ask under this harness."""
-        return {Requester.under(harness, who.agent, who.model): actions for who, actions in self.known().items()}
-
     def mistakes(self, requester: Requester, limit: int = 50) -> list[Mistake]:
         """The errors that still count, the newest first."""
         errors = self._errors(requester, self.clock() - (MEMORY_DAYS + self.settings.days) * DAY)
@@ -155,13 +167,23 @@ class Trust:
         return list(once_each.values())[::-1][:limit]
 
     def forgive(self, requester: Requester, at: float | None = None) -> int:
-        """Its errors, or the one at this time, no longer make it ask. What it had earned stays lost."""
+        """Forgive all errors, or the one at this time, so that they no longer make it ask. Lost trust stays lost."""
         require_other_than(requester.agent, self.project)
         forgiving = update(outcomes).where(*WHOSE, ERROR).values(forgiven=True)
         if at is not None:
             forgiving = forgiving.where(outcomes.c.time == at)
         with self.store.transaction() as connection:
             return connection.execute(forgiving, self._whose(requester)).rowcount
+
+    def forgive_agent(self, agent: str | None) -> list[Requester]:
+        """Forgive an agent on each of its models, or with None every agent."""
+        chosen = [who for who in self.known() if agent is None or who.agent.lower() == agent.lower()]
+        if not chosen:
+            lack = f"{agent} has no record" if agent else "No agent has a record"
+            raise InputError(f"{lack} in this project. See: snaffle trust")
+        for who in chosen:
+            self.forgive(who)
+        return chosen
 
     @property
     def _window(self) -> float:
@@ -181,14 +203,15 @@ class Trust:
             return connection.execute(CLEAN, self._whose(requester) | which).one()
 
     def _restricted(self, errors: Sequence[Row[Any]]) -> Standing | None:
-        if self.clock() >= (until := self._last_streak(errors) + self._window):
+        until = self._last_streak(errors) + self._window
+        if self.clock() >= until:
             return None
         why = f"{self.settings.errors} errors came within {self.settings.hours:g} hours. The last: {errors[-1].note}"
         change = f"It ends at {moment(until)} if there is no further error, or when you forgive them."
         return Standing("restricted", why, change, until=until)
 
     def _watched(self, requester: Requester, error: Row[Any]) -> Standing | None:
-        """A later good outcome settles the error for good, under whichever harness it came."""
+        """The standing after an error, until a good outcome under any harness settles it."""
         until = error.time + self._window
         with self.store.transaction() as connection:
             settled = connection.scalar(SETTLED, self._whose(requester) | {"since": error.time, "action": error.action})
@@ -223,7 +246,7 @@ class Trust:
 def outcome(
     project: Path, who: Requester, action: str, run: str, at: float, ok: bool, note: str, ground: Ground
 ) -> Insert:
-    """An outcome that belongs to no run counts as a run of its own."""
+    """The statement that stores an outcome. One that belongs to no run counts as a run of its own."""
     names = {"agent": who.agent, "model": who.model, "harness": who.harness, "action": action, "note": note}
     facts = {"project": str(project), "time": at, "ok": ok, "ground": ground, "forgiven": False}
     return insert(outcomes).values(

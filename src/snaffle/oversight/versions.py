@@ -1,4 +1,7 @@
-"""The versions of a project's harness that its runs have had, and how those runs went."""
+"""The versions of a project's harness that its runs have used, and how those runs went.
+
+They include what the user edited by hand, which `workspace.history` never sees. This module writes no file.
+"""
 
 import base64
 import json
@@ -11,11 +14,12 @@ from sqlalchemy import ColumnElement, case, delete, func, insert, select, update
 
 from snaffle.errors import InputError
 from snaffle.harness import Harness, layout
-from snaffle.oversight.metrics import FAILED, counted
+from snaffle.oversight.metrics import FAILED, own_runs
 from snaffle.oversight.tables import harness_versions as versions
 from snaffle.secrets import redact
 from snaffle.store import Store
 from snaffle.store.tables import runs
+from snaffle.versioned import unpack_versioned
 
 FORMAT = 1
 KEPT = 100
@@ -26,7 +30,7 @@ class Version:
     id: str
     first: float
     last: float
-    """With `first`, when its runs ended."""
+    """When its first and its last run ended."""
     runs: int
     errors: int
     usd: float
@@ -38,7 +42,7 @@ class Versions:
     project: Path
 
     def remember(self, harness: Harness, run: str) -> None:
-        """This run had this harness. Of its files, only the project's are kept."""
+        """Record that a run used this harness, and keep those of its files that lie in the project."""
         now, this = time.time(), (self._ours, versions.c.id == harness.id)
         with self.store.transaction(lock=f"versions {self.project}") as connection:
             connection.execute(update(runs).where(runs.c.id == run, runs.c.harness == "").values(harness=harness.id))
@@ -54,10 +58,10 @@ class Versions:
             connection.execute(delete(versions).where(self._ours, versions.c.id.not_in(newest)))
 
     def history(self, limit: int = 50) -> list[Version]:
-        """The one that was used last comes first."""
+        """The versions, the most recently used first."""
         times = select(versions.c.id, versions.c.first, versions.c.last).where(self._ours)
         totals = select(func.count(), func.sum(case((FAILED, 1), else_=0)), func.sum(runs.c.usd)).where(
-            *counted(self.project)
+            *own_runs(self.project)
         )
         found = []
         with self.store.transaction() as connection:
@@ -78,12 +82,11 @@ class Versions:
             packed = connection.scalar(select(versions.c.files).where(self._ours, versions.c.id == version))
         if not packed:
             raise InputError(f'There is no harness version "{version}". See: snaffle alerts versions')
-        if (stored := json.loads(zlib.decompress(packed)))["version"] != FORMAT:
-            raise InputError(f"The harness version {version[:12]} was stored by a newer snaffle. Upgrade snaffle.")
+        stored = unpack_versioned(packed, f"The harness version {version[:12]}")
         return {path: base64.b64decode(data) for path, data in stored["files"].items()}
 
     def diff(self, version: str) -> str:
-        """From the version that was new before it, or from nothing."""
+        """What a version changed: its diff from the one that was introduced before it, if any."""
         after = self.files(version)
         first = select(versions.c.first).where(self._ours, versions.c.id == version).scalar_subquery()
         earlier = select(versions.c.id).where(self._ours, versions.c.first < first).order_by(versions.c.first.desc())

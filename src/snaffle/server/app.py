@@ -1,4 +1,4 @@
-"""The application: the gate, the API's routes, the page, and the supervisor that runs beside them."""
+"""The application: the middleware, the API's routes, the page, and the supervisor that runs beside them."""
 
 import logging
 import socket
@@ -16,9 +16,9 @@ from snaffle.errors import InputError, SnaffleError, StoreError
 from snaffle.oversight.text import label
 from snaffle.server import page
 from snaffle.server.api import ROUTERS
-from snaffle.server.api.access import PROBLEMS
-from snaffle.server.errors import InvalidError, RefusedError, explain_fault, for_the_page
-from snaffle.server.middleware import Gate
+from snaffle.server.api.access import ERROR_RESPONSES
+from snaffle.server.errors import ApiError, InvalidError, explain_fault, for_the_page
+from snaffle.server.middleware import ApiMiddleware
 from snaffle.server.supervisor import Supervisor
 from snaffle.server.tokens import Tokens
 from snaffle.server.work import WorkQueue
@@ -49,40 +49,40 @@ def create_app(store: Store, *, workers: int, rate: int) -> FastAPI:
         exception_handlers={SnaffleError: _refused, RequestValidationError: _invalid},
     )
     app.state.queue = queue
-    app.add_middleware(Gate, tokens=Tokens(store), rate=rate)
+    app.add_middleware(ApiMiddleware, tokens=Tokens(store), rate=rate)
     for router in ROUTERS:
-        app.include_router(router, prefix="/api", responses=PROBLEMS)
+        app.include_router(router, prefix="/api", responses=ERROR_RESPONSES)
     app.include_router(page.router)
     return app
 
 
 def serve(store: Store, host: str, port: int, *, workers: int, rate: int, listening: Callable[[int], None]) -> None:
-    """Until it is stopped. `listening` gets the port."""
+    """Serve until the process is stopped. `listening` is called with the port."""
     try:
         alone = FileLock(store.folder / "server.lock").acquire(blocking=False)
     except Timeout:
         raise InputError(f"Another snaffle serves {store.folder}. Use that one, or stop it.") from None
-    with alone, _listen(host, port) as door:
+    with alone, _listen(host, port) as listener:
         app = create_app(store, workers=workers, rate=rate)
-        listening(door.getsockname()[1])
+        listening(listener.getsockname()[1])
         settings = uvicorn.Config(app, log_level="warning", server_header=False, ws="none", timeout_graceful_shutdown=5)
-        uvicorn.Server(settings).run([door])
+        uvicorn.Server(settings).run([listener])
 
 
 def _listen(host: str, port: int) -> socket.socket:
     try:
-        door = socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
+        listener = socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
     except (OSError, TypeError) as error:
         raise InputError(f"Can't listen on {host}:{port}: {error}. Choose another --port or --host.") from None
-    door.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # Or each answer waits 40 ms for an acknowledgement.
-    return door
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # Or each answer waits 40 ms for an acknowledgement.
+    return listener
 
 
 async def _refused(_request: Request, error: Exception) -> JSONResponse:
     if isinstance(error, StoreError):
         log.error("%s", error)
         return JSONResponse({"detail": "The server's database does not answer. Try again later."}, 503)
-    status = error.status if isinstance(error, RefusedError) else RefusedError.status
+    status = error.status if isinstance(error, ApiError) else ApiError.status
     fields = error.fields if isinstance(error, InvalidError) else {}
     worded = {label(name): for_the_page(label(sentence, 2000)) for name, sentence in fields.items()}
     return JSONResponse({"detail": for_the_page(label(str(error), 2000)), "fields": worded}, status)

@@ -19,14 +19,14 @@ class AuditEntry:
     project: str
     user: str
     token: str
-    """Its id. Empty for the command line and for the server itself."""
+    """The token's id. Empty for the command line and for the server itself."""
     action: str
     subject: str
     detail: str
 
 
 @dataclass(frozen=True)
-class Audit:
+class AuditLog:
     store: Store
     project: str
     user: str
@@ -39,8 +39,9 @@ class Audit:
             connection.execute(insert(audit), {"time": time.time(), **who, **what})
 
     def entries(self, limit: int, before: int | None = None) -> list[AuditEntry]:
-        """The newest first. A token for every project concerns this one too."""
+        """The project's entries and those about every project, the newest first."""
         query = select(audit).where(audit.c.project.in_([self.project, EVERY_PROJECT]))
-        query = query if before is None else query.where(audit.c.id < before)
+        if before is not None:
+            query = query.where(audit.c.id < before)
         with self.store.transaction() as connection:
             return [AuditEntry(*row) for row in connection.execute(query.order_by(audit.c.id.desc()).limit(limit))]

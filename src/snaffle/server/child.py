@@ -36,7 +36,7 @@ class Child:
 
     @property
     def alive(self) -> bool:
-        """It holds a lock on its output until it ends. A process id could be another's by now."""
+        """Whether it still holds the lock on its output. Its process id could be another's by now."""
         try:
             with (self.folder / "output").open("rb") as output:
                 fcntl.flock(output, fcntl.LOCK_SH | fcntl.LOCK_NB)
@@ -48,11 +48,11 @@ class Child:
 
     @property
     def status(self) -> int | None:
-        """None while it runs, and when it went down with its machine."""
+        """Its exit status. None while it runs, and if it went down with its machine."""
         return self._number("status")
 
     def send(self, number: signal.Signals) -> bool:
-        """False if it can't be reached, not yet or no longer."""
+        """Send it a signal. False if it has not started yet, or has ended."""
         with suppress(ProcessLookupError):
             if (group := self._number("pid")) and self.alive:
                 os.killpg(group, number)
@@ -66,7 +66,7 @@ class Child:
             return None
 
     def log(self) -> str:
-        """The end of its progress."""
+        """The end of what it wrote to stderr."""
         try:
             with (self.folder / "log").open("rb") as log:
                 log.seek(max(0, os.fstat(log.fileno()).st_size - LOG_BYTES))

@@ -10,7 +10,7 @@ CHARACTERS = 400_000
 
 
 def shown_diff(patch: str) -> list[FileDiff]:
-    """People judge a change by it, so it holds no secret, and no character that hides others."""
+    """A patch by file, with no secret in it, and no character that could hide a change from its reviewer."""
     files = parse(redact(patch), CHARACTERS)
     return [
         replace(file, path=visible(file.path), lines=[(kind, visible(text)) for kind, text in file.lines])

@@ -33,24 +33,24 @@ SENTENCE = re.compile(r"(?<=[.!?])\s+(?=[A-Z])")
 TERMINAL_ADVICE = re.compile(r"(?:^|\s)--[a-z]|: snaffle [a-z]|\bsame command\b")
 
 
-class RefusedError(InputError):
-    """A plain `InputError` is a conflict too."""
+class ApiError(InputError):
+    """A request that is refused, with its HTTP status. Any other `SnaffleError` gets 409 too."""
 
     status = 409
 
 
-class ForbiddenError(RefusedError):
+class ForbiddenError(ApiError):
     status = 403
 
 
-class NotFoundError(RefusedError):
+class NotFoundError(ApiError):
     status = 404
 
     def __init__(self, what: str) -> None:
         super().__init__(f"There is no such {what}, or this token may not see it.")
 
 
-class InvalidError(RefusedError):
+class InvalidError(ApiError):
     """Fields of the request are wrong. Each has a sentence, by its place, such as `body.prompt`."""
 
     status = 422
@@ -60,7 +60,7 @@ class InvalidError(RefusedError):
         self.fields = {place.rpartition(".")[2]: sentence for place, sentence in faults.items()}
 
 
-class LimitError(RefusedError):
+class TooManyError(ApiError):
     status = 429
 
 

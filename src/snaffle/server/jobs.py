@@ -19,7 +19,7 @@ from snaffle.store.search import Search, search
 
 
 @dataclass(frozen=True)
-class ShownEdit:
+class JobEdit:
     number: int
     name: str
     component: str
@@ -27,7 +27,7 @@ class ShownEdit:
     evidence: str
     files: list[FileDiff]
     unsandboxed: list[str]
-    """What it would have executed outside the sandbox. Applying such an edit makes a request for approval."""
+    """The commands that it would run outside the sandbox. Applying such an edit makes a request for approval."""
     loosenings: list[str]
     """What it would permit, or take out of the harness. That takes an approval too."""
     tested: bool
@@ -40,7 +40,7 @@ def job_folder(store: Store, name: str) -> Path:
 
 
 def job_id(folder: Path) -> str:
-    """What the job's runs are recorded under. Empty until it has begun."""
+    """The id that a job's runs are recorded under. Empty until it has begun."""
     try:
         return str(json.loads((folder / "job.json").read_bytes())["id"])
     except (OSError, ValueError, LookupError, TypeError):
@@ -48,10 +48,8 @@ def job_id(folder: Path) -> str:
 
 
 def job_folders(store: Store, project: Path) -> dict[str, Path]:
-    """By name: those in the state folder, and the project's latest wherever it lies."""
-    found = {
-        folder.name: folder for folder in job_folder(store, "*").parent.glob("*") if _is_of(store, folder, project)
-    }
+    """A project's jobs by name: those in the state folder, and its latest wherever that lies."""
+    found = {folder.name: folder for folder in store.folder.glob("jobs/*") if _belongs_to(store, folder, project)}
     with suppress(InputError):
         latest = Ledger(store.folder, project).latest_job()
         if latest not in found.values() and _proposes_for(latest, project):
@@ -60,7 +58,7 @@ def job_folders(store: Store, project: Path) -> dict[str, Path]:
 
 
 def is_running(folder: Path) -> bool:
-    """A job holds a lock on its folder, whoever started or resumed it."""
+    """Whether a job holds the lock on its folder, whoever started or resumed it."""
     try:
         with (folder / ".lock").open("rb") as lock:
             fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
@@ -78,15 +76,15 @@ def read_report(folder: Path) -> Report | None:
         return None
 
 
-def shown_edits(folder: Path, report: Report, today: Harness) -> list[ShownEdit]:
-    """Each as it goes in after those before it."""
+def shown_edits(folder: Path, report: Report, today: Harness) -> list[JobEdit]:
+    """A job's edits, each with its diff on top of those before it."""
     proposal = Proposal.load(folder)
     present, untested = proposal.present_in(today), {edit.name for edit in report.edits if not edit.tested}
     shown, before = [], proposal.harness(today, ())
     for number, edit in zip(proposal.numbers, proposal.edits, strict=True):
         after = proposal.harness(today, range(1, number + 1))
         shown.append(
-            ShownEdit(
+            JobEdit(
                 number=number,
                 **{name: getattr(edit, name) for name in ("name", "component", "author", "evidence")},
                 files=shown_diff(before.diff(after)),
@@ -100,9 +98,10 @@ def shown_edits(folder: Path, report: Report, today: Harness) -> list[ShownEdit]
     return shown
 
 
-def _is_of(store: Store, folder: Path, project: Path) -> bool:
-    """Its runs say so at once, and while it still goes on."""
-    runs = search(store, Search(job=job), limit=1) if (job := job_id(folder)) else ()
+def _belongs_to(store: Store, folder: Path, project: Path) -> bool:
+    """Whether a job is this project's. Its runs tell that before it has a proposal."""
+    job = job_id(folder)
+    runs = search(store, Search(job=job), limit=1) if job else ()
     return runs[0]["project"] == str(project) if runs else _proposes_for(folder, project)
 
 

@@ -10,7 +10,7 @@ PARSER = MarkdownIt("commonmark", {"html": False}).enable(["table", "strikethrou
 
 
 def markdown_tree(text: str) -> list[Any]:
-    """Each node is a string, or [tag, attributes, children]. Text past the limit is left as it was written."""
+    """Markdown as nodes, each a string or [tag, attributes, children]. Text past the limit is left unparsed."""
     try:
         nodes = _children(SyntaxTreeNode(PARSER.parse(text[:MOST_CHARACTERS])))
     except RecursionError:

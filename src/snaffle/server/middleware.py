@@ -38,8 +38,8 @@ class _StopError(Exception):
         self.response = JSONResponse({"detail": detail}, status, headers)
 
 
-class Gate:
-    """The token travels in a header and never in a cookie, so no browser sends it on another site's behalf."""
+class ApiMiddleware:
+    """Admits requests to the API. The token is in a header, not a cookie, so no other site can have it sent."""
 
     def __init__(self, app: ASGIApp, tokens: Tokens, rate: int) -> None:
         self.app, self.tokens, self.rate = app, tokens, rate
@@ -94,7 +94,7 @@ class Gate:
 
 
 def _is_cross_site(headers: Headers) -> bool:
-    """A browser says so itself, which stays true behind a proxy that rewrites the host."""
+    """Whether another site's page sent the request. Sec-Fetch-Site stays true behind a proxy that rewrites the host."""
     if site := headers.get("sec-fetch-site"):
         return site not in ("same-origin", "none")
     try:

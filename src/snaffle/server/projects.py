@@ -30,7 +30,7 @@ class Projects:
         return next(iter(self._select(projects.c.name == name.lower())), None)
 
     def add(self, folder: Path, name: str | None = None) -> Project:
-        """By default it is named after its folder."""
+        """Serve a folder. By default the project is named after it."""
         if not folder.is_dir():
             raise InputError(f"{folder} is not a folder. Name the project's folder.")
         folder = folder.resolve()

@@ -19,6 +19,7 @@ from snaffle.run.post_run import check_alerts
 from snaffle.run.run import Status
 from snaffle.secrets import redact
 from snaffle.server.child import Child
+from snaffle.server.erasure import scrub_if_due
 from snaffle.server.errors import for_the_page
 from snaffle.server.jobs import job_folder, job_id
 from snaffle.server.projects import Project, Projects
@@ -32,9 +33,9 @@ log = logging.getLogger(__name__)
 
 TICK_SECONDS = 0.5
 GRACE_SECONDS = 20
-"""For a cancelled command to keep its changes as a patch, before it is killed."""
+"""How long a cancelled command has to keep its changes as a patch, before it is killed."""
 MOST_STARTS = 3
-ALERT_SECONDS = 60
+UPKEEP_SECONDS = 60
 
 
 class Supervisor:
@@ -43,8 +44,8 @@ class Supervisor:
         self._processes: list[subprocess.Popen[bytes]] = []
         self._interrupted: set[str] = set()
         self._stopping = False
-        self._alerts: threading.Thread | None = None
-        self._alerts_due = 0.0
+        self._upkeep: threading.Thread | None = None
+        self._upkeep_due = 0.0
 
     @contextmanager
     def running(self) -> Iterator[None]:
@@ -80,27 +81,28 @@ class Supervisor:
                 reap(self.store)
                 self.tick()
                 ingest_sessions(self.store)  # So that the sessions of this machine's own agents show while they go on.
-                self._check_alerts()
+                self._start_upkeep()
                 said = ""
             except Exception as error:  # A database that is down may come back.
-                if said != (said := redact(str(error))):
-                    log.warning("Warning: queued work is held up: %s", said)
+                problem = redact(str(error))
+                if problem != said:
+                    log.warning("Warning: queued work is held up: %s", problem)
+                said = problem
             self.queue.changed.wait(TICK_SECONDS)
 
-    def _check_alerts(self) -> None:
-        """An incident can end with no run ending. It has its own thread, so that a slow webhook holds up no work."""
-        if time.monotonic() >= self._alerts_due and not (self._alerts and self._alerts.is_alive()):
-            self._alerts_due = time.monotonic() + ALERT_SECONDS
-            self._alerts = threading.Thread(target=_check_alerts, args=[self.store], daemon=True)
-            self._alerts.start()
+    def _start_upkeep(self) -> None:
+        """Run the upkeep when it is due, in a thread of its own, so that it holds up no work."""
+        if time.monotonic() >= self._upkeep_due and not (self._upkeep and self._upkeep.is_alive()):
+            self._upkeep_due = time.monotonic() + UPKEEP_SECONDS
+            self._upkeep = threading.Thread(target=_upkeep, args=[self.store], daemon=True)
+            self._upkeep.start()
 
     def _has_room(self, work: Work, running: list[Work]) -> bool:
-        """A run is resumed only when the process that paused it has gone. An apply waits for no long job."""
+        """Whether work may start. What calls no model has a worker of its own, so an apply waits for no long job."""
         if work.job and any(other.job == work.job for other in running):
-            return False
-        return sum(other.spends == work.spends for other in running) < (
-            self.workers if work.spends else min(1, self.workers)
-        )
+            return False  # The process that paused the run has not exited yet.
+        workers = self.workers if work.spends else min(1, self.workers)
+        return sum(other.spends == work.spends for other in running) < workers
 
     def _start(self, work: Work, project: Project) -> None:
         self.queue.update(work, state="running", starts=work.starts + 1)
@@ -132,15 +134,21 @@ class Supervisor:
         self.queue.update(work, state=state, error=error)
 
     def _record_false_start(self, work: Work, project: Project, status: Status, why: str) -> None:
-        """A start that never became a run is recorded as one, so that it can be found, read and retried."""
+        """Record a start that never became a run as one, so that it can be found, read and retried."""
         about = {"job": work.job, "role": "run", "task": work.title, "model": work.model}
         self.store.start(work.id, project=project.folder, started=work.created, **about)
-        if Retry.exists(folder := self.queue.folder(work.id)):
+        folder = self.queue.folder(work.id)
+        if Retry.exists(folder):
             Retry.load(folder).save(run_folder(self.store, project.folder, work.id))
         Run(work.id, work.title, "", status, reason=why).save(self.store)
 
 
-def _check_alerts(store: Store) -> None:
+def _upkeep(store: Store) -> None:
+    """Clear erased runs from the disk, and check the alerts, since an incident can end without a run ending."""
+    try:
+        scrub_if_due(store)
+    except (SnaffleError, OSError) as error:
+        log.warning("Warning: erased runs are not cleared from the disk yet: %s", error)
     for project in Projects(store).all():
         try:
             check_alerts(store, Harness.load(project.folder))

@@ -30,12 +30,15 @@ class Token:
     user: str
     role: Role
     project: str | None
-    """None for every project."""
+    """The one project that it sees. None for every project."""
     created: float
     expires: float | None
 
+    def __str__(self) -> str:
+        return f"{self.user} as {self.role} in {self.project or 'every project'}"
+
     def has(self, role: Role) -> bool:
-        """An operator is no approver, nor the reverse, so that a team can keep the two duties apart."""
+        """Whether it may act in a role. An operator is no approver, nor the reverse, to keep the duties apart."""
         return role == "viewer" or self.role in (role, "admin")
 
     def sees(self, project: str) -> bool:
@@ -61,7 +64,7 @@ class Tokens:
         return Issued(**asdict(token), secret=secret)
 
     def verify(self, secret: str) -> Token:
-        """Raises TokenError, which says why the secret is no good."""
+        """The token with this secret. Raises TokenError."""
         with self.store.transaction() as connection:
             row = connection.execute(select(tokens).where(tokens.c.digest == _digest(secret))).first()
         if not row:
@@ -73,7 +76,7 @@ class Tokens:
         return _token(row)
 
     def all(self) -> list[Token]:
-        """Those that have neither expired nor been revoked."""
+        """The tokens that have neither expired nor been revoked."""
         alive = tokens.c.revoked.is_(None), tokens.c.expires.is_(None) | (tokens.c.expires > time.time())
         with self.store.transaction() as connection:
             return list(map(_token, connection.execute(select(tokens).where(*alive).order_by(tokens.c.created))))
@@ -88,10 +91,10 @@ def _token(row: Row[Any]) -> Token:
 
 
 def user_named(account: str) -> str:
-    """An account of this machine may have any name."""
+    """The user name for an account of this machine: its own, if a token can have that."""
     return account if re.fullmatch(USER, account) else "admin"
 
 
 def _digest(secret: str) -> str:
-    """256 random bits need neither salt nor a slow hash."""
+    """A secret's hash. 256 random bits need neither salt nor a slow hash."""
     return sha256(secret.encode()).hexdigest()

@@ -22,7 +22,7 @@ EPOCH = date(1970, 1, 1)
 
 @dataclass(frozen=True)
 class Charge:
-    """The runs that began on one day, in UTC."""
+    """What one user spent on one model in one project, in the runs that began on one day in UTC."""
 
     day: date
     project: str
@@ -82,13 +82,12 @@ def charges(store: Store, projects: Sequence[Project], first: date, last: date =
 
 
 def as_csv(rows: Sequence[Charge]) -> str:
-    """An unknown cost is an empty cell."""
+    """Charges as CSV. An unknown cost is an empty cell."""
     return sheets.as_csv((column.name for column in fields(Charge)), map(astuple, rows))
 
 
 def _charge(row: Mapping[Any, Any], project: str) -> Charge:
     usage = usage_of(row)
-    amounts: dict[str, Any] = vars(usage) | {
-        "usd": None if usage.unpriced_calls and not usage.usd else round(usage.usd, 6)
-    }
+    usd = None if usage.unpriced_calls and not usage.usd else round(usage.usd, 6)
+    amounts: dict[str, Any] = vars(usage) | {"usd": usd}
     return Charge(EPOCH + timedelta(row["day"]), project, row["who"], row["model"], row["runs"], **amounts)

@@ -8,10 +8,10 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
-from sqlalchemy import ColumnElement, func, insert, select, update
+from sqlalchemy import ColumnElement, func, insert, select, true, update
 
 from snaffle.server.child import Child
-from snaffle.server.errors import LimitError, NotFoundError, RefusedError
+from snaffle.server.errors import ApiError, NotFoundError, TooManyError
 from snaffle.server.tables import work as table
 from snaffle.store import Store
 
@@ -28,15 +28,17 @@ def new_id() -> str:
 
 @dataclass(frozen=True)
 class Work:
+    """A `snaffle` command in the server's queue."""
+
     project: str
     user: str
     kind: Kind
     title: str
     arguments: list[str]
-    """Those of `snaffle`."""
+    """The command line, without `snaffle`."""
     model: str = ""
     job: str = ""
-    """What its runs are recorded under. An improvement job chooses that when it starts."""
+    """The id that its runs are recorded under. An improvement job chooses that when it starts."""
     id: str = field(default_factory=new_id)
     state: State = "queued"
     created: float = field(default_factory=time.time)
@@ -50,7 +52,7 @@ class Work:
 
     @property
     def spends(self) -> bool:
-        """It calls a model, so it takes a worker and counts against quotas."""
+        """Whether it calls a model, and so takes a worker and counts against quotas."""
         return self.kind in ("run", "improve", "resume")
 
 
@@ -64,7 +66,7 @@ class WorkQueue:
         with self.store.transaction(lock="work") as connection:
             # What follows from an answer must not be lost to a full queue.
             if work.kind not in ("resume", "carry out") and connection.execute(queued).scalar_one() >= MAX_QUEUED:
-                raise LimitError(
+                raise TooManyError(
                     f"The project is at its limit of {MAX_QUEUED:,} queued commands. Wait, or cancel some."
                 )
             connection.execute(insert(table), asdict(work) | {"arguments": json.dumps(work.arguments)})
@@ -77,7 +79,7 @@ class WorkQueue:
         return found[0]
 
     def latest(self, project: str, limit: int | None, kind: Kind | None = None) -> list[Work]:
-        return self._select(table.c.project == project, *([table.c.kind == kind] if kind else []), limit=limit)
+        return self._select(table.c.project == project, table.c.kind == kind if kind else true(), limit=limit)
 
     def of_job(self, project: str, job: str) -> Work | None:
         """The latest command that started, resumed or dropped a job's one run."""
@@ -85,23 +87,24 @@ class WorkQueue:
         return next(iter(self._select(table.c.project == project, table.c.job == job, about_a_run, limit=1)), None)
 
     def open(self, project: str | None = None) -> list[Work]:
-        """Queued or running, the oldest first."""
-        return self._select(OPEN, *([table.c.project == project] if project else []))[::-1]
+        """The work that is queued or running, the oldest first."""
+        return self._select(OPEN, table.c.project == project if project else true())[::-1]
 
     def cancel(self, work: Work, why: str) -> None:
         with self.store.transaction() as connection:
             marking = update(table).where(table.c.id == work.id, OPEN).values(error=why)
             if not connection.execute(marking.values(cancelled=work.cancelled or time.time())).rowcount:
-                raise RefusedError("It has ended already, so there is nothing to cancel.")
+                raise ApiError("It has ended already, so there is nothing to cancel.")
         self.changed.set()
 
     def again(self, work: Work, more_arguments: list[str]) -> None:
+        """Queue work again that failed or was cancelled."""
         arguments = json.dumps([*work.arguments, *more_arguments])
         fresh = {"state": "queued", "starts": 0, "cancelled": None, "error": "", "arguments": arguments}
         stopped = table.c.id == work.id, table.c.state.in_(["failed", "cancelled"])
         with self.store.transaction() as connection:
             if not connection.execute(update(table).where(*stopped).values(fresh)).rowcount:
-                raise RefusedError(f"It is {work.state}. Only what failed or was cancelled can be resumed.")
+                raise ApiError(f"It is {work.state}. Only what failed or was cancelled can be resumed.")
         self.changed.set()
 
     def update(self, work: Work, **values: Any) -> None:

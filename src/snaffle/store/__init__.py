@@ -1,4 +1,4 @@
-"""Runs and their traces, kept outside the project."""
+"""The database of runs and their traces, which lies outside the project."""
 
 from snaffle.store.database import Store, state_folder
 from snaffle.store.journal import Journal

@@ -7,9 +7,9 @@ from typing import Any
 
 from sqlalchemy import Connection, Table, delete, func, insert, select, update
 
-from snaffle.errors import InputError
 from snaffle.store.tables import archives, runs, samples, steps
 from snaffle.store.words import index_run
+from snaffle.versioned import unpack_versioned
 
 VERSION = 1
 PACKED = (steps, samples)
@@ -17,11 +17,12 @@ Row = dict[str, Any]
 
 
 def rows(connection: Connection, table: Table, run: str, first: int = 0, end: int = 2**31 - 1) -> list[Row]:
-    """A run's rows of a table, packed or not, in no order. Of steps, only those from `first` up to `end`."""
+    """A run's rows of a table, packed or not, in no order. `first` and `end` select steps by their number."""
     query = select(*(column for column in table.c if column.name != "run")).where(table.c.run == run)
-    # Loose rows first: if the run is packed between the two reads, they then come twice, and never not at all.
-    window = query.where(steps.c.number >= first, steps.c.number < end) if table is steps else query
-    loose = [*map(dict, connection.execute(window).mappings())]
+    if table is steps:
+        query = query.where(steps.c.number >= first, steps.c.number < end)
+    # Loose rows first: if the run is packed between the two reads, a row is then read twice, and not missed.
+    loose = [dict(row) for row in connection.execute(query).mappings()]
     found = {row.get("number", row["time"]): row for row in (*_packed(connection, run).get(table.name, ()), *loose)}
     return [row for row in found.values() if first <= row.get("number", first) < end]
 
@@ -33,6 +34,7 @@ def count(connection: Connection, run: str) -> int:
 
 
 def pack(connection: Connection, run: str) -> None:
+    """Move a run's steps and samples into its archive."""
     content = {table.name: rows(connection, table, run) for table in PACKED}
     for table, key in ((steps, "number"), (samples, "time")):
         # A session can gain a step meanwhile, which must stay.
@@ -55,9 +57,9 @@ def rewrite_steps(connection: Connection, project: str, mentioning: str, change:
 
 
 def _unpack(connection: Connection, project: str, written: str) -> None:
-    for run in connection.scalars(
-        select(runs.c.id).join(archives, archives.c.run == runs.c.id).where(runs.c.project == project)
-    ).all():
+    """Turn each archive that holds this text back into rows."""
+    archived = select(runs.c.id).join(archives, archives.c.run == runs.c.id).where(runs.c.project == project)
+    for run in connection.scalars(archived).all():
         content = _packed(connection, run)
         if any(written in row["event"] for row in content[steps.name]):
             for table in PACKED:
@@ -67,12 +69,5 @@ def _unpack(connection: Connection, project: str, written: str) -> None:
 
 
 def _packed(connection: Connection, run: str) -> dict[str, Any]:
-    if not (packed := connection.scalar(select(archives.c.content).where(archives.c.run == run))):
-        return {}
-    try:
-        content: dict[str, Any] = json.loads(zlib.decompress(packed))
-    except (zlib.error, ValueError):
-        raise InputError(f"The stored trace of run {run} is damaged. Restore the database from a backup.") from None
-    if content["version"] != VERSION:
-        raise InputError(f"The trace of run {run} was stored by a newer snaffle. Upgrade snaffle.")
-    return content
+    packed = connection.scalar(select(archives.c.content).where(archives.c.run == run))
+    return unpack_versioned(packed, f"The trace of run {run}") if packed else {}

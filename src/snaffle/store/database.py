@@ -31,13 +31,16 @@ TITLE_CHARACTERS = 100
 ENDED = ("done", "failed", "over_budget", "cancelled", "interrupted")
 USAGE = tuple(vars(Usage()))
 LISTED = select(*(column for column in runs.c if column.name not in ("result", "exported")))
+
+
+def _increment(*names: str) -> Update:
+    amounts = {name: runs.c[name] + bindparam(f"more_{name}") for name in names}
+    return update(runs).where(runs.c.id == bindparam("run")).values(amounts)
+
+
 # Built once, since every step runs one.
-ADD_CALL, ADD_TOOL_CALL = (
-    update(runs)
-    .where(runs.c.id == bindparam("run"))
-    .values({name: runs.c[name] + bindparam(f"more_{name}") for name in names})
-    for names in ((*USAGE, "model_seconds"), ("tool_calls", "tool_errors"))
-)
+ADD_CALL = _increment(*USAGE, "model_seconds")
+ADD_TOOL_CALL = _increment("tool_calls", "tool_errors")
 
 
 def state_folder() -> Path:
@@ -45,7 +48,7 @@ def state_folder() -> Path:
 
 
 class Store:
-    """In SQLite in the state folder, or in the PostgreSQL database that SNAFFLE_DATABASE_URL names."""
+    """Runs and their traces: in SQLite in the state folder, or in PostgreSQL if SNAFFLE_DATABASE_URL is set."""
 
     def __init__(self, folder: Path | None = None) -> None:
         self.folder = folder or state_folder()
@@ -81,23 +84,29 @@ class Store:
         subject: str = "",
         started: float | None = None,
     ) -> None:
-        """A run that is there already stays as it is, unless its trace has expired: then it starts again."""
+        """Add a run. One that exists stays as it is, unless its trace has expired: then it starts again."""
         learn_project(project)
         about = {"job": job, "project": str(project), "role": role, "task": redact(task), "model": model}
-        fresh = {"status": "unfinished", "started": started or time.time(), "ended": None, "expired": False}
-        fresh["subject"] = subject
-        fresh["title"] = " ".join(redact(title).split())[:TITLE_CHARACTERS]
+        fresh = {
+            "status": "unfinished",
+            "started": started or time.time(),
+            "ended": None,
+            "expired": False,
+            "subject": subject,
+            "title": " ".join(redact(title).split())[:TITLE_CHARACTERS],
+        }
         with self.transaction(lock=run) as connection:
             expired = connection.scalar(select(runs.c.expired).where(runs.c.id == run))
             if expired is None:
                 connection.execute(insert(runs), {"id": run, "harness": harness, "agent": agent, **fresh, **about})
             elif expired:
                 connection.execute(update(runs).where(runs.c.id == run).values(fresh))
-            if expired is not False:
-                index_run(connection, run)
+            else:
+                return
+            index_run(connection, run)
 
     def finish(self, run: str, status: str, result: str | None, ended: float | None = None) -> None:
-        """Without a result, a run that waits for a person, or is flagged, has not ended."""
+        """Set a run's status and result. One that waits for a person has no result, and gets no end time."""
         ended = (ended or time.time()) if result or status in ENDED else None
         with self.transaction() as connection:
             connection.execute(update(runs).where(runs.c.id == run).values(status=status, result=result, ended=ended))
@@ -117,18 +126,18 @@ class Store:
             connection.execute(stopped.values(status="unfinished", ended=None))
 
     def name_model(self, run: str, model: str) -> None:
-        """A run that started with no model is billed under the first that answers it."""
+        """Set the model of a run that started with none, so that it is billed under that."""
         with self.transaction() as connection:
             connection.execute(update(runs).where(runs.c.id == run, runs.c.model == "").values(model=redact(model)))
 
     def label(self, run: str, score: float, note: str) -> bool:
-        """Keep feedback on a run, in place of any before. False if there is no such run."""
+        """Store feedback on a run, in place of any before. False if there is no such run."""
         labelling = update(runs).where(runs.c.id == run).values(score=score, feedback=redact(note))
         with self.transaction() as connection:
             return connection.execute(labelling).rowcount == 1
 
     def admit_call(self, run: str, require_room: Callable[[Usage], None]) -> None:
-        """Count a model call before it leaves, unless `require_room` raises at what all processes have used."""
+        """Count a model call before it is made. `require_room` gets what all processes have used, and may raise."""
         used = select(runs.c.admitted, *(runs.c[name] for name in USAGE)).where(runs.c.id == run)
         with self.transaction(lock=run) as connection:
             admitted, calls, *rest = connection.execute(used).one()
@@ -151,13 +160,13 @@ class Store:
             return connection.execute(LISTED.where(runs.c.id == run)).mappings().first()
 
     def find(self, prefix: str) -> Mapping[Any, Any]:
+        """The one run whose id starts with this."""
         if exact := self.get(prefix):
             return exact
         found = self.runs(prefix=prefix, limit=2)
         if len(found) != 1:
-            raise InputError(
-                f'{"More than one" if found else "No"} run\'s id starts with "{prefix}". See: snaffle runs'
-            )
+            how_many = "More than one" if found else "No"
+            raise InputError(f'{how_many} run\'s id starts with "{prefix}". See: snaffle runs')
         return found[0]
 
     def record(
@@ -172,7 +181,7 @@ class Store:
             _insert_step(connection, run, archive.count(connection, run), step, started, ended)
 
     def replace_steps(self, run: str, recorded: Sequence[Step]) -> None:
-        """Make these a run's whole trace, in one transaction. They are redacted already, and never exported."""
+        """Replace a run's whole trace with steps that are redacted already. They are never exported."""
         rows = [
             {"run": run, "number": step.number, "kind": step.event.kind, "started": step.started, "time": step.ended}
             | {"event": EVENT.dump_json(step.event, ensure_ascii=True).decode()}
@@ -189,7 +198,7 @@ class Store:
             connection.execute(update(runs).where(runs.c.id == run).values(totals))
 
     def set_usage(self, run: str, usage: Usage) -> None:
-        """For a run whose steps did not see its model calls."""
+        """Set the totals of a run whose model calls are not among its steps."""
         with self.transaction() as connection:
             connection.execute(update(runs).where(runs.c.id == run).values(_columns(usage)))
 
@@ -210,9 +219,15 @@ class Store:
     def steps(self, run: str, first: int = 0, end: int = 2**31 - 1) -> list[Step]:
         with self.transaction() as connection:
             rows = sorted(archive.rows(connection, steps, run, first, end), key=itemgetter("number"))
+        try:
+            # Pydantic's own JSON parser refuses a lone surrogate.
+            events = [EVENT.validate_python(json.loads(row["event"])) for row in rows]
+        except ValueError:
+            raise InputError(
+                f"The trace of run {run} was written by a newer snaffle, or is damaged. Upgrade snaffle."
+            ) from None
         return [
-            Step(row["number"], EVENT.validate_python(json.loads(row["event"])), row["started"], row["time"])
-            for row in rows
+            Step(row["number"], event, row["started"], row["time"]) for row, event in zip(rows, events, strict=True)
         ]
 
     def count_steps(self, run: str) -> int:
@@ -245,7 +260,7 @@ class Store:
 
     @contextmanager
     def transaction(self, lock: str = "") -> Iterator[Connection]:
-        """Transactions that name the same lock run one at a time, so what one reads stays true until it commits."""
+        """A transaction. Those that name the same lock run one at a time, so what one reads stays true."""
         with self._reporting(), self.engine.begin() as connection:
             if lock:
                 self._database.lock(connection, lock)
@@ -267,6 +282,7 @@ class Store:
             ) from error
 
     def _migrate(self) -> None:
+        """Bring the tables up to date in one transaction, so that a kill leaves them as they were."""
         with self.engine.begin() as connection:
             if self._is_current(connection):
                 return
@@ -282,7 +298,8 @@ class Store:
     def _is_current(self, connection: Connection) -> bool:
         if not inspect(connection).has_table("alembic_version"):
             return False
-        found, name = connection.scalar(text("SELECT version_num FROM alembic_version")) or "0", self._database.name
+        name = self._database.name
+        found = connection.scalar(text("SELECT version_num FROM alembic_version")) or "0"
         if not found.isdecimal():
             raise InputError(f"{name} holds the tables of another program. Give snaffle a database of its own.")
         if int(found) > int(REVISION):
@@ -311,5 +328,5 @@ def _add(connection: Connection, statement: Update, run: str, **amounts: float) 
 
 
 def _cause(error: DBAPIError) -> str:
-    """The driver's first line. Later ones can quote the statement's values."""
+    """The first line of the driver's message. Later lines can quote the statement's values."""
     return redact(str(error.orig).partition("\n")[0].rstrip("."))

@@ -72,7 +72,7 @@ class Postgres:
 
 
 def _parsed(address: str) -> URL:
-    """No message here quotes the address, in which a mistake can put the password anywhere."""
+    """Parse the address. No message quotes it, since a typing mistake can put the password anywhere."""
     try:
         url = make_url(address)
     except (ArgumentError, ValueError):
@@ -99,7 +99,9 @@ def _cleaned(value: Any) -> Any:
         return storable(value)
     if isinstance(value, dict):
         return {name: _cleaned(item) for name, item in value.items()}
-    return type(value)(map(_cleaned, value)) if type(value) in (list, tuple) else value
+    if type(value) in (list, tuple):
+        return type(value)(map(_cleaned, value))
+    return value
 
 
 def _tune(connection: Any, _record: Any) -> None:

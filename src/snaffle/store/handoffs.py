@@ -11,7 +11,7 @@ handoffs = Table(
     Column("project", String, nullable=False),
     Column("boundary", String, nullable=False),
     Column("time", Float, nullable=False),
-    # Of the SDK's run in which it happened, if any.
+    # The SDK run in which it happened, if any.
     Column("run", String, nullable=False, index=True),
     Column("subject", String, nullable=False, index=True),
     Column("plausible", Boolean, nullable=False),

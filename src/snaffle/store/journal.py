@@ -1,4 +1,4 @@
-"""A run's trace, which is also what lets a killed run go on where it stopped."""
+"""The journal records a run's steps, and replays them when the run is resumed."""
 
 import json
 import time
@@ -21,7 +21,10 @@ class Journal:
     """The steps of one run. Whatever costs money, has an effect or can vary goes through `step`.
 
     The code between the steps then takes the same path every time, so a step's number is its key.
-    With no store, the steps stay in memory and nothing is replayed. `watcher` can then send them elsewhere.
+    With no store, the steps stay in memory and nothing is replayed.
+
+    `watcher` gets each new event, with its secrets still in it. `originals` is a private folder that lasts as long as
+    the run. It keeps the steps that the store has only in redacted form, so that a resumed run makes the same calls.
     """
 
     def __init__(
@@ -31,11 +34,6 @@ class Journal:
         watcher: Callable[[Event], None] | None = None,
         originals: Path | None = None,
     ) -> None:
-        """`watcher` gets each new event, with its secrets still in it.
-
-        `originals` is a private folder that lasts as long as the run. It keeps the steps that the store has only in
-        redacted form, so that a resumed run makes the very calls that it would have made.
-        """
         self.run = run
         self.events: list[Event] = []
         self._store, self._watcher, self._originals = store, watcher, originals
@@ -74,7 +72,7 @@ class Journal:
         return recorded or self._record(event)
 
     async def later_note(self, name: str, produce: Callable[[], Awaitable[str]]) -> str | None:
-        """The text of a step that earlier versions did not take. It is None for a run that was recorded without it."""
+        """Take a step that older versions lack, and give its text. None for a run that was recorded without it."""
         recorded = self._recorded[len(self.events) :][:1]
         if any(not isinstance(event, Note) or event.name != name for event in recorded):
             return None
@@ -94,7 +92,8 @@ class Journal:
         event = self._recorded[len(self.events)]
         if not isinstance(event, kind):
             raise self._diverged()
-        if (original := self._original()) and original.exists():
+        original = self._original()
+        if original and original.exists():
             event = cast(E, EVENT.validate_python(json.loads(original.read_bytes())))
         elif isinstance(event, Reply):
             self._redacted_calls = [call for call in event.calls if MARK in str(call.input)]
@@ -102,10 +101,10 @@ class Journal:
         return event
 
     def _record(self, event: E, started: float | None = None) -> E:
-        if (original := self._original()) and (data := json.dumps(asdict(event))) != json.dumps(
-            redacted(asdict(event))
-        ):
-            atomic_write(original, data.encode(), 0o600)
+        if original := self._original():
+            data = json.dumps(asdict(event))
+            if data != json.dumps(redacted(asdict(event))):
+                atomic_write(original, data.encode())
         if self._store:
             self._store.record(self.run, len(self.events), event, started=started)
         self.events.append(event)

@@ -71,7 +71,7 @@ class Quota:
     usd: float | None = None
 
     def covers(self, user: str, model: str) -> bool:
-        """Letter case never matters, and a model without its provider is that model at any provider."""
+        """Whether the quota applies. Case never matters, and a model without a provider matches every provider."""
         if self.user and self.user.lower() != user.lower():
             return False
         return not self.model or _same_model(self.model, model)
@@ -79,14 +79,15 @@ class Quota:
     def describe(self, unit: Unit) -> str:
         cap = getattr(self, unit)
         amount = f"${cap:,.10g}" if unit == "usd" else counted(cap, unit.removesuffix("s"))
-        return f"quota of {amount} for {' on '.join(filter(None, (self.user or 'the project', self.model)))}"
+        text = f"quota of {amount} for {self.user or 'the project'}"
+        return f"{text} on {self.model}" if self.model else text
 
 
 @dataclass(frozen=True)
 class Quotas:
     store: Store
     project: str
-    """Its name on the server."""
+    """The project's name on the server."""
 
     def all(self) -> list[Quota]:
         query = select(*(column for column in quotas.c if column.name != "project")).where(self._ours)
@@ -112,21 +113,21 @@ class Quotas:
         amounts = runs.c.calls, runs.c.input_tokens + runs.c.output_tokens, runs.c.usd
         sums = (func.sum(amount).label(unit) for unit, amount in zip(UNITS, amounts, strict=True))
         query = select(owners.c.user, runs.c.model, *sums).select_from(OWNED).group_by(owners.c.user, runs.c.model)
+        query = query.where(BILLED, runs.c.project == folder, runs.c.started >= month)
         with self.store.transaction() as connection:
-            rows = (
-                connection.execute(query.where(BILLED, runs.c.project == folder, runs.c.started >= month))
-                .mappings()
-                .all()
-            )
+            rows = connection.execute(query).mappings().all()
         covered = ([row for row in rows if quota.covers(row["user"] or LOCAL, row["model"])] for quota in wanted)
         return [{unit: float(sum(row[unit] for row in part)) for unit in UNITS} for part in covered]
 
     def require_room(self, user: str, model: str, *, priced: bool) -> None:
         """Raise QuotaError unless this user may make one more call to this model."""
         binding = [quota for quota in self.all() if quota.covers(user, model)]
-        for quota, used in zip(binding, self.used(binding) if binding else (), strict=True):
+        if not binding:
+            return
+        for quota, used in zip(binding, self.used(binding), strict=True):
             for unit in UNITS:
-                if (cap := getattr(quota, unit)) is not None and used[unit] >= cap:
+                cap = getattr(quota, unit)
+                if cap is not None and used[unit] >= cap:
                     raise QuotaError(f"This month's {quota.describe(unit)} is used up. An admin can raise it.")
             if quota.usd is not None and not priced:
                 raise QuotaError(
@@ -145,11 +146,12 @@ def require_room(store: Store, run: str, model: str, *, priced: bool) -> None:
     with store.transaction() as connection:
         found = connection.execute(select(projects.c.name, USER).select_from(served).where(runs.c.id == run)).first()
     if found:
-        Quotas(store, found[0]).require_room(found[1], model, priced=priced)
+        project, user = found
+        Quotas(store, project).require_room(user, model, priced=priced)
 
 
 def _same_model(first: str, second: str) -> bool:
-    """A provider's other APIs, such as openai-responses, reach the same model. A model's own name may hold a colon."""
+    """Whether two names mean one model, as under openai and openai-responses. A model's own name may hold a colon."""
     short, long = sorted((first.lower(), second.lower()), key=lambda name: name.count(":"))
     provider, _, name = long.partition(":")
     other_provider, _, other_name = short.partition(":")

@@ -10,22 +10,22 @@ class Step:
     number: int
     event: Event
     started: float | None
-    """None when nobody saw it start, as with an outside agent's tool call."""
+    """None when the start was not seen, as with an external agent's tool call."""
     ended: float
 
 
 @dataclass(frozen=True)
 class Sample:
-    """The sandbox and the machine, since the sample before. Sizes are in bytes."""
+    """What the sandbox and the machine used since the sample before. Sizes are in bytes."""
 
     time: float
     cpu: float
     """The cores that the sandbox kept busy."""
     memory: int
-    """The sandbox's peak."""
+    """The sandbox's peak memory."""
     memory_limit: int
     written: int
-    """To disk, by the sandbox, since it started."""
+    """What the sandbox has written to disk since it started."""
     disk_free: int
     machine_cpu: float
     """The busy share of the cores that snaffle may use."""
@@ -39,8 +39,8 @@ class Stop:
     """Something that was cut short: a command at a limit, a model call, or the run itself."""
 
     kind: str
-    """out_of_memory, process_limit, time_limit, model_error, provider, interrupted (by a person) or died."""
+    """out_of_memory, process_limit, time_limit, model_error, provider, wait, interrupted (by a person) or died."""
     text: str
     time: float
     started: float | None = None
-    """Of a model call."""
+    """When the model call began, if it was one."""

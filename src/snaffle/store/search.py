@@ -14,7 +14,7 @@ from snaffle.store.words import run_words, words_in
 
 MOST_TERMS, MOST_COMPLETIONS = 12, 20
 COUNTED = 500
-"""Past so many runs a term or a filter is common, and counting on would cost more than it tells."""
+"""Counting a term's or a filter's runs stops here. It is common then, and the exact number does not matter."""
 FACETS = ("status", "agent", "model")
 LAST_CHARACTER = "\U0010ffff"
 RUN_ID = re.compile(r"[0-9a-f]{4,}(-[0-9a-f]*)?")
@@ -23,11 +23,11 @@ Row = Mapping[Any, Any]
 
 @dataclass(frozen=True)
 class Search:
-    """A run must match every field that is set."""
+    """A query for runs. A run must match every field that is set."""
 
     project: Path | None = None
     text: str = ""
-    """Each word of it begins a word of the run's task, its answer or a path that it changed. Or the start of its id."""
+    """Prefixes of words in the run's task, its answer or the paths that it changed; or a prefix of its id."""
     status: str = ""
     agent: str = ""
     model: str = ""
@@ -37,7 +37,7 @@ class Search:
 
 
 def search(store: Store, wanted: Search, *, before: str = "", limit: int = 50) -> Sequence[Row]:
-    """The newest runs first. For the next page, give the last one's id as `before`."""
+    """The runs that match, the newest first. For the next page, give the last one's id as `before`."""
     last = store.get(before) if before else None
     if before and not last:
         return []
@@ -45,20 +45,7 @@ def search(store: Store, wanted: Search, *, before: str = "", limit: int = 50) -
     if name and not terms:
         return []
     with store.transaction() as connection:
-        listed = LISTED.where(*_filters(wanted, _narrowest(connection, wanted)))
-        by_runs = _in_order(listed, runs.c.started, runs.c.id, wanted, last)
-        queries = [by_runs.where(*(_has(runs.c.id, term) for term in terms))]
-        # Walk whichever is shorter: the runs that pass the filters, or those of the rarest term.
-        sizes = {term: _size(connection, _runs_with(term)) for term in terms}
-        if terms and sizes[rarest := min(terms, key=sizes.__getitem__)] <= _size(connection, by_runs):
-            if (words := _completions(connection, rarest)) is not None:
-                others = [_has(run_words.c.run, term) for term in terms if term != rarest]
-                joined = listed.join_from(run_words, runs, runs.c.id == run_words.c.run).where(*others)
-                by_words = _in_order(joined, run_words.c.started, run_words.c.run, wanted, last)
-                queries = [by_words.where(run_words.c.word == word) for word in words]
-            elif sizes[rarest] < COUNTED:
-                named = _among(connection, _runs_with(rarest), wanted, last)
-                queries = [named.where(*(_has(runs.c.id, term) for term in terms))]
+        queries = _queries(connection, wanted, terms, last)
         if RUN_ID.fullmatch(name):
             ids = select(runs.c.id).where(runs.c.id >= name, runs.c.id < f"{name}z", runs.c.id.startswith(name))
             queries.append(_among(connection, ids, wanted, last))
@@ -72,14 +59,36 @@ def values_of(store: Store, project: Path, column: str, most: int = 100) -> list
     with store.transaction() as connection:
         while len(found) <= most:
             query = select(func.min(runs.c[column])).where(runs.c.project == str(project), runs.c[column] > found[-1])
-            if (value := connection.scalar(query)) is None:
+            value = connection.scalar(query)
+            if value is None:
                 break
             found.append(value)
     return found[1:]
 
 
+def _queries(connection: Connection, wanted: Search, terms: Sequence[str], last: Row | None) -> list[Select[Any]]:
+    """Queries that walk the shorter list: the runs that pass the filters, or those that have the rarest term."""
+    filtered = LISTED.where(*_filters(wanted, _narrowest(connection, wanted)))
+    by_runs = _in_order(filtered, runs.c.started, runs.c.id, wanted, last)
+    if not terms:
+        return [by_runs]
+    has_every_term = [_has(runs.c.id, term) for term in terms]
+    sizes = {term: _size(connection, _runs_with(term)) for term in terms}
+    rarest = min(terms, key=sizes.__getitem__)
+    if sizes[rarest] <= _size(connection, by_runs):
+        words = _completions(connection, rarest)
+        if words is not None:
+            others = [_has(run_words.c.run, term) for term in terms if term != rarest]
+            joined = filtered.join_from(run_words, runs, runs.c.id == run_words.c.run).where(*others)
+            by_words = _in_order(joined, run_words.c.started, run_words.c.run, wanted, last)
+            return [by_words.where(run_words.c.word == word) for word in words]
+        if sizes[rarest] < COUNTED:
+            return [_among(connection, _runs_with(rarest), wanted, last).where(*has_every_term)]
+    return [by_runs.where(*has_every_term)]
+
+
 def _filters(wanted: Search, indexed: Collection[str]) -> list[ColumnElement[bool]]:
-    """Only the `indexed` columns may use an index. Without statistics, SQLite would take any of them."""
+    """A search's conditions. Adding "" keeps a column off its index, or SQLite would choose any of them."""
     given = {name: str(value) for name in ("project", "job", *FACETS) if (value := getattr(wanted, name))}
     return [(runs.c[name] if name in indexed else runs.c[name] + "") == value for name, value in given.items()]
 
@@ -106,7 +115,7 @@ def _among(connection: Connection, ids: Select[Any], wanted: Search, last: Row |
 def _in_order(
     query: Select[Any], started: ColumnElement[float], run: ColumnElement[str], wanted: Search, last: Row | None
 ) -> Select[Any]:
-    """Limited to the dates and the page by the columns that it is sorted on, so that one index serves all three."""
+    """Sort a query, and limit it to the dates and the page by the same columns, so that one index serves all three."""
     if wanted.since is not None:
         query = query.where(started >= wanted.since)
     if wanted.until is not None:
@@ -138,7 +147,8 @@ def _completions(connection: Connection, term: str) -> list[str] | None:
     word, found = run_words.c.word, list[str]()
     while len(found) <= MOST_COMPLETIONS:
         after = word > found[-1] if found else word >= term
-        if (next_word := connection.scalar(select(func.min(word)).where(after, word <= term + LAST_CHARACTER))) is None:
+        next_word = connection.scalar(select(func.min(word)).where(after, word <= term + LAST_CHARACTER))
+        if next_word is None:
             return found
         found.append(next_word)
     return None

@@ -40,7 +40,7 @@ runs = Table(
     Column("title", String, nullable=False, server_default=""),
     Column("ended", Float),
     Column("expired", Boolean, nullable=False, server_default=false()),
-    # The totals of its steps, which outlast them.
+    # Totals, which are kept when the steps expire.
     Column("calls", BigInteger, nullable=False, server_default="0"),
     Column("input_tokens", BigInteger, nullable=False, server_default="0"),
     Column("output_tokens", BigInteger, nullable=False, server_default="0"),
@@ -58,7 +58,7 @@ runs = Table(
     # What the user's application said of it: a score from 0 to 1, and a note.
     Column("score", Float),
     Column("feedback", Text, nullable=False, server_default=""),
-    # The model calls that were let out, answered or not, where several processes share its budget.
+    # The model calls that have begun, answered or not, where several processes share its budget.
     Column("admitted", BigInteger, nullable=False, server_default="0"),
     Index("ix_runs_page", "project", "started", "id"),
     Index("ix_runs_page_by_status", "project", "status", "started", "id"),

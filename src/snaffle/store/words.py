@@ -13,7 +13,7 @@ WORD = re.compile(r"[\u3040-\u9fff]|[^\W_\u3040-\u9fff]+")
 ACCENTS = re.compile("[\u0300-\u036f]")
 MOST_WORDS, LONGEST_WORD, READ_CHARACTERS = 300, 40, 20_000
 FIRST_STEPS = 8
-"""The whole instruction is among these. A title holds only its start."""
+"""How many steps are read to find the whole instruction. A title holds only its start."""
 
 metadata = MetaData()
 

@@ -24,7 +24,7 @@ class Activity:
 
 
 def silent_since(store: Store, run: str, started: float) -> float | None:
-    """When an unfinished run last recorded anything, if that is long ago. Of one made elsewhere, no more is known."""
+    """When an unfinished run last recorded anything, if that is so long ago that it may have died."""
     with store.transaction() as connection:
         times = (connection.scalar(select(func.max(each.c.time)).where(each.c.run == run)) for each in (steps, samples))
         last = max(started, *(each or 0 for each in times))

@@ -12,7 +12,7 @@ Blame = Literal["model", "harness", "machine", "user"]
 
 SLOW_SECONDS = 5
 NEARLY_NONE = 64 * 2**20
-"""Of free memory or disk."""
+"""With fewer bytes of memory or disk free, the machine has run out."""
 NEARLY_ALL = 0.9
 BLAMES: dict[str, Blame] = {"time_limit": "harness", "model_error": "model", "provider": "model", "interrupted": "user"}
 ADVICE = {
@@ -26,11 +26,12 @@ class Cause:
     kind: str
     blame: Blame
     text: str
-    """Made of figures and fixed words. Only that of a failed model call quotes anybody: the provider."""
+    """Figures and fixed words. Only for a failed model call does it quote anybody: the provider."""
 
 
 def of_stop(stop: Stop, samples: Sequence[Sample]) -> Cause:
-    text = f"{stop.text[:1].upper()}{stop.text[1:].removesuffix('.')}." if not stop.started else stop.text
+    """Why something was cut short."""
+    text = stop.text if stop.started else f"{stop.text[:1].upper()}{stop.text[1:].removesuffix('.')}."
     if stop.kind == "out_of_memory" and samples:
         text += f" The sandbox held {size(max(each.memory for each in samples))}."
     elif stop.kind == "time_limit" and (load := _of_load(samples)):
@@ -41,24 +42,26 @@ def of_stop(stop: Stop, samples: Sequence[Sample]) -> Cause:
 
 
 def of_step(event: Event, seconds: float, samples: Sequence[Sample], *, local: bool) -> Cause | None:
-    """`samples` are those that cover the step. A `local` model runs on the same machine."""
+    """Why a step failed or was slow, from the samples that cover it. A `local` model runs on the same machine."""
     match event:
         case Reply(overflow=True):
             return Cause("context_full", "model", "The conversation no longer fits the model's context.")
         case Reply(cut_off=True):
             return Cause("cut_off", "model", "The reply reached the model's limit of length.")
         case Reply() if seconds >= SLOW_SECONDS:
-            return (_of_gpu(samples) or _of_shortage(samples) if local else None) or _slow_model(event, seconds)
+            if local:
+                return _of_gpu(samples) or _of_shortage(samples) or _slow_model(event, seconds)
+            return _slow_model(event, seconds)
         case ToolResult(failed=True):
             return _of_shortage(samples) or Cause("call_failed", "model", "The call failed, and no limit stopped it.")
         case Judgement() if event.verdict.action in ("deny", "degrade"):
-            return _of_shortage(samples) or Cause(
-                "objection", "model", f"{event.verdict.source or 'A check'} objected."
-            )
+            objection = Cause("objection", "model", f"{event.verdict.source or 'A check'} objected.")
+            return _of_shortage(samples) or objection
         case ToolResult() | Judgement() if seconds >= SLOW_SECONDS and not _by_a_person(event):
             load = _of_shortage(samples) or _of_load(samples)
-            ours = load and load.blame == "model" and isinstance(event, Judgement)  # The model chose no sensor.
-            return Cause(load.kind, "harness", load.text) if load and ours else load
+            if load and load.blame == "model" and isinstance(event, Judgement):  # The model chose no sensor.
+                return Cause(load.kind, "harness", load.text)
+            return load
     return None
 
 

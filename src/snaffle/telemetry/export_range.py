@@ -32,13 +32,16 @@ class ExportRange:
     started: float
     ended: float
     first: int
+    """The number of its first step."""
     content: bool
+    """Prompts, replies and tool output are exported too."""
     kept: bool
     """Sampling has kept its trace."""
 
     @classmethod
     def load(cls, store: Store, message: Mapping[str, Any]) -> Self | None:
-        if not (run := store.get(message["run"])) or run["expired"]:
+        run = store.get(message["run"])
+        if not run or run["expired"]:
             return None
         whole, first, end = timeline(store, run["id"]), message["first"], message["end"]
         numbered = [each for each in whole.moments if each.number is not None and first <= each.number < end]
@@ -55,10 +58,13 @@ class ExportRange:
         return trace_id(self.run["id"])
 
     def span_id(self, of: Moment | int | None) -> int:
-        """Of a moment, of a step's number, or for None of the run."""
-        key = (of.started if of.number is None else of.number) if isinstance(of, Moment) else of
-        name = f"{self.run['id']} {key if key is not None else f'from {self.first}'}"
-        return int.from_bytes(sha256(name.encode(errors="replace")).digest()[:8])
+        """The id of the span of a moment, or of a step by its number. None gives the run's own."""
+        key: object = of
+        if of is None:
+            key = f"from {self.first}"
+        elif isinstance(of, Moment):
+            key = of.started if of.number is None else of.number
+        return int.from_bytes(sha256(f"{self.run['id']} {key}".encode(errors="replace")).digest()[:8])
 
     @property
     def agent(self) -> str:
@@ -66,7 +72,7 @@ class ExportRange:
 
     @property
     def model(self) -> dict[str, str]:
-        """As attributes. Empty when the run's model is not known."""
+        """The run's model as span attributes. Empty when it is not known."""
         provider, colon, name = self.run["model"].partition(":")
         if not colon:
             return {"gen_ai.request.model": provider} if provider else {}

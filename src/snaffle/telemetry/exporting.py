@@ -22,17 +22,17 @@ EXTRA = f"OTLP export needs an extra. {install_hint('telemetry')}"
 
 
 def export(store: Store, run: str, settings: TelemetrySettings) -> None:
-    """Hand over what the run has gained since the last time, if it has ended. Nothing here can fail a run."""
+    """Export what a run that has ended has gained since its last export. A failure is only a warning."""
     try:
         if outbox := receiver(store):
             enqueue(outbox, run, settings)
-            outbox.summon()
+            outbox.start_sender()
     except (InputError, StoreError) as error:
         _warn(str(error))
 
 
 def receiver(store: Store) -> Outbox | None:
-    """None unless the user has named an endpoint: there is no default one."""
+    """The outbox for the OTLP receiver. None unless the user has named an endpoint, since there is no default."""
     if not (wanted := endpoints()):
         return None
     try:
@@ -50,7 +50,8 @@ def endpoints() -> dict[str, str]:
     found = {}
     for signal in SIGNALS:
         exporters = _variable(f"OTEL_{signal.upper()}_EXPORTER").lower() or "otlp"
-        if (address := _of_signal(signal, "ENDPOINT")) and "otlp" in map(str.strip, exporters.split(",")):
+        address = _of_signal(signal, "ENDPOINT")
+        if address and "otlp" in map(str.strip, exporters.split(",")):
             if not address.lower().startswith(("http://", "https://")):
                 raise InputError("OTEL_EXPORTER_OTLP_ENDPOINT must start with http:// or https://.")
             if _of_signal(signal, "PROTOCOL").lower() not in ("", "http/protobuf"):
@@ -64,6 +65,7 @@ def trace_id(run: str) -> int:
 
 
 def enqueue(outbox: Outbox, run: str, settings: TelemetrySettings, *, again: bool = False) -> None:
+    """Add a message for each signal of a run's new steps or, with `again`, of all its steps."""
     content = settings.content or _variable(CONTENT).lower() in ("true", "span_only", "span_and_event")
     drawn = trace_id(run) % 2**64 < _share(settings) * 2**64
     with outbox.store.transaction(lock=run) as connection:
@@ -78,7 +80,8 @@ def enqueue(outbox: Outbox, run: str, settings: TelemetrySettings, *, again: boo
         part = {"run": run, "first": max(exported - 1, 0), "end": count, "status": row.status, "ended": row.ended}
         for signal in endpoints():
             # Rates would be wrong without the runs that went well, or with a run counted twice.
-            if not (again and row.exported) if signal == "metrics" else kept:
+            wanted = not (again and row.exported) if signal == "metrics" else kept
+            if wanted:
                 outbox.add(connection, part | {"signal": signal, "content": content, "kept": kept})
         connection.execute(update(runs).where(runs.c.id == run).values(exported=count + 1))
 

@@ -59,9 +59,8 @@ def _metrics(part: ExportRange) -> Iterator[Metric]:
             tokens.append((chat | {"gen_ai.token.type": "output"}, event.usage.output_tokens))
             money.append((part.model, float(event.usage.usd)))
         elif isinstance(event, ToolResult):
-            tools.append(
-                ({"gen_ai.tool.name": storable(moment.name)} | (error if event.failed else {}), moment.seconds)
-            )
+            tool = {"gen_ai.tool.name": storable(moment.name)}
+            tools.append((tool | error if event.failed else tool, moment.seconds))
         elif isinstance(event, Judgement):
             verdicts.append(({"snaffle.verdict.action": event.verdict.action}, 1))
     yield _histogram(part, "gen_ai.client.operation.duration", "s", SECONDS, calls)
@@ -71,7 +70,9 @@ def _metrics(part: ExportRange) -> Iterator[Metric]:
     yield _sum(part, "snaffle.runs", "{run}", [(run, 1)])
     yield _sum(part, "snaffle.cost", "{USD}", money)
     yield _sum(part, "snaffle.verdicts", "{verdict}", verdicts)
-    for field, (name, unit) in GAUGES.items() if part.kept else ():
+    if not part.kept:
+        return
+    for field, (name, unit) in GAUGES.items():
         readings = ((nanoseconds(each.time), getattr(each, field)) for each in part.line.samples)
         labels = {"snaffle.run.id": part.run["id"]}
         points = [NumberDataPoint(labels, time, time, value) for time, value in readings if value is not None]

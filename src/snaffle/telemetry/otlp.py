@@ -20,7 +20,7 @@ BATCH = 256
 
 
 class Exporter:
-    """The library reads the endpoint, headers, compression, certificates and timeout from the standard variables."""
+    """Sends runs over OTLP. The library reads the endpoint and its options from the standard variables."""
 
     def __init__(self, store: Store) -> None:
         self._store = store

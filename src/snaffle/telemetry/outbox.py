@@ -1,4 +1,4 @@
-"""What waits to be sent, to an OTLP receiver, a webhook or a server. A run only adds to it; a courier sends."""
+"""What waits to be sent, to an OTLP receiver, a webhook or a server. A run only adds; `sender.py` sends."""
 
 import json
 import logging
@@ -12,7 +12,7 @@ from hashlib import sha256
 from pathlib import Path
 from typing import Any, Literal
 
-from sqlalchemy import Connection, Row, delete, false, insert, select, update
+from sqlalchemy import Connection, Row, case, delete, false, insert, select, update
 
 from snaffle.errors import SnaffleError
 from snaffle.secrets import redact
@@ -24,7 +24,9 @@ log = logging.getLogger(__name__)
 
 VERSION = 1
 ADDRESS = "SNAFFLE_COURIER_WEBHOOK"
-"""How a courier learns its address, which would be public on its command line."""
+"""The variable that gives a sender its address, which would be public on a command line."""
+KNOWN = outbox.c.body.startswith(f'{{"version": {VERSION},')
+"""Any other message is a newer snaffle's, and is left for that to send."""
 Kind = Literal["otlp", "webhook", "server"]
 
 
@@ -43,7 +45,7 @@ class Destination:
 
     @property
     def key(self) -> str:
-        """The store holds this alone, as an address can be a secret."""
+        """The name under which its messages are stored. It is a hash, since an address can be a secret."""
         return f"{self.kind}-{sha256(self.address.encode(errors='replace')).hexdigest()[:16]}"
 
 
@@ -52,7 +54,7 @@ class Backlog:
     waiting: int
     refused: int
     error: str
-    """The latest."""
+    """The latest error."""
 
 
 @dataclass(frozen=True)
@@ -61,13 +63,13 @@ class Outbox:
     destination: Destination
 
     def add(self, connection: Connection, body: Mapping[str, Any]) -> None:
-        """In the caller's transaction, so that a message and its occasion are stored together or not at all."""
+        """Add a message in the caller's transaction, so that it is stored with the change that it reports."""
         row = {"destination": self.destination.key, "body": json.dumps({"version": VERSION, **body})}
         connection.execute(insert(outbox), row | {"created": time.time(), "attempts": 0, "error": "", "refused": False})
 
     def due(self, limit: int | None = None) -> Sequence[Row[Any]]:
-        """A webhook's messages keep their order. Elsewhere, one that keeps failing goes to the back."""
-        query = select(outbox).where(outbox.c.destination == self.destination.key, outbox.c.refused == false())
+        """The messages to send. A webhook's keep their order; elsewhere, one that keeps failing goes to the back."""
+        query = select(outbox).where(outbox.c.destination == self.destination.key, outbox.c.refused == false(), KNOWN)
         if self.destination.kind != "server":  # What goes into a bill is never too late.
             query = query.where(outbox.c.created > time.time() - UNSENT_DAYS * DAY)
         if self.destination.kind != "webhook":
@@ -85,7 +87,8 @@ class Outbox:
             connection.execute(update(outbox).where(outbox.c.id == message).values(values))
 
     def backlog(self) -> Backlog:
-        query = select(outbox.c.refused, outbox.c.error).where(outbox.c.destination == self.destination.key)
+        error = case((KNOWN, outbox.c.error), else_="a newer snaffle wrote the message").label("error")
+        query = select(outbox.c.refused, error).where(outbox.c.destination == self.destination.key)
         with self.store.transaction() as connection:
             rows = connection.execute(query.order_by(outbox.c.id.desc())).all()
         refused = sum(row.refused for row in rows)
@@ -93,7 +96,7 @@ class Outbox:
 
     def runs(self) -> set[str]:
         """The runs that the unsent messages are about."""
-        query = select(outbox.c.body).where(outbox.c.destination == self.destination.key)
+        query = select(outbox.c.body).where(outbox.c.destination == self.destination.key, KNOWN)
         with self.store.transaction() as connection:
             return {json.loads(body)["run"] for body in connection.scalars(query)}
 
@@ -103,11 +106,11 @@ class Outbox:
 
     @property
     def recall(self) -> Path:
-        """While this file is there, a courier that waits to try again goes instead."""
+        """The file that tells a sender to exit, and not to try again."""
         return self.lock.with_suffix(".recall")
 
     def claim(self) -> int | None:
-        """The locked file, unless a courier is at work. A child that inherits it holds the lock from its start."""
+        """Take the lock, and give its descriptor for a child to inherit. None if a sender holds it."""
         import fcntl
 
         self.lock.parent.mkdir(exist_ok=True)
@@ -119,10 +122,11 @@ class Outbox:
             return None
         return file
 
-    def summon(self) -> None:
-        """Start a courier if anything waits and none is at work. It outlives this process, which never waits for it."""
+    def start_sender(self) -> None:
+        """Start a sender if anything waits and none is at work. It outlives this process, which never waits for it."""
         try:
-            if not self.due(1) or (file := self.claim()) is None:
+            file = self.claim() if self.due(1) else None
+            if file is None:
                 return
             try:
                 # Through a shell that ends at once, so that no process is left for this one to reap.
@@ -139,4 +143,4 @@ class Outbox:
             finally:
                 os.close(file)
         except OSError as error:
-            log.warning("Warning: messages wait unsent, since no courier could be started: %s", error)
+            log.warning("Warning: messages wait unsent, since no sender could be started: %s", error)

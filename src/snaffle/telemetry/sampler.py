@@ -19,17 +19,17 @@ from snaffle.store import Sample, Stop, Store
 log = logging.getLogger(__name__)
 
 WINDOW = 5.0
-"""Seconds. No moment of a run is further from a sample."""
+"""The longest time between two samples, in seconds."""
 DENSE_SAMPLES = 300
-"""So many come a second apart, and the rest a window apart."""
+"""So many samples come a second apart, and the rest a window apart."""
 SHORTEST_SPAN = 0.2
 """The kernel counts CPU time in ticks, so over less than this a rate would be noise."""
 GPU_QUERY = ("--query-gpu=memory.used,memory.total", "--format=csv,noheader,nounits")
 
 
 class Sampler:
-    def __init__(self, store: Store, run: str, outbox: Sandbox) -> None:
-        self._store, self._run, self._outbox = store, run, outbox
+    def __init__(self, store: Store, run: str, sandbox: Sandbox) -> None:
+        self._store, self._run, self._sandbox = store, run, sandbox
         self._written = 0
         self._gpu: tuple[int, int] | tuple[None, None] = (None, None)
 
@@ -52,7 +52,7 @@ class Sampler:
             taken += 1
 
     def _sample(self) -> None:
-        load, now, ticks = self._outbox.gauge.take(), time.time(), _ticks()
+        load, now, ticks = self._sandbox.gauge.take(), time.time(), _ticks()
         seconds = max(now - self._time, SHORTEST_SPAN)
         busy, total = (new - old for new, old in zip(ticks, self._ticks, strict=True))
         self._time, self._ticks = now, ticks
@@ -62,7 +62,7 @@ class Sampler:
                 now,
                 round(load.cpu_seconds / seconds, 2),
                 load.peak_memory,
-                self._outbox.confinement.memory_mb * 2**20,
+                self._sandbox.confinement.memory_mb * 2**20,
                 self._written,
                 shutil.disk_usage(self._store.folder).free,
                 round(min(max(busy / total, 0), 1), 2) if total > 0 else 0,
@@ -87,7 +87,7 @@ def _ticks() -> tuple[float, float]:
 
 @lru_cache(maxsize=1)
 def _gpu_memory(program: str, _window: float) -> tuple[int, int] | tuple[None, None]:
-    """Used and in all, of the fullest GPU. It is asked once a window, however many runs there are."""
+    """The used and the total memory of the fullest GPU. It is read once a window, however many runs there are."""
     with suppress(OSError, subprocess.SubprocessError, ValueError, ZeroDivisionError):
         lines = subprocess.check_output([program, *GPU_QUERY], timeout=2, stderr=subprocess.DEVNULL).splitlines()
         used, total = max((list(map(int, line.split(b","))) for line in lines), key=lambda gpu: gpu[0] / gpu[1])

@@ -5,27 +5,18 @@ import os
 import sys
 import time
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any, cast
 
 from snaffle.errors import InputError, SnaffleError
 from snaffle.harness.settings import TelemetrySettings
 from snaffle.store import Store
-from snaffle.telemetry import exporting
-from snaffle.telemetry.outbox import (
-    ADDRESS,
-    VERSION,
-    Backlog,
-    Destination,
-    Kind,
-    NotYetError,
-    Outbox,
-    RefusedMessageError,
-)
-from snaffle.telemetry.upload import Uploader
+from snaffle.telemetry import exporting, upload
+from snaffle.telemetry.outbox import ADDRESS, Backlog, Destination, Kind, NotYetError, Outbox, RefusedMessageError
 from snaffle.telemetry.webhook import post
 
 PATIENCE_SECONDS = 15 * 60
-"""After so long without a delivery it goes. The next run starts another."""
+"""After so long without a delivery, the sender exits. The next run starts another."""
 LONGEST_WAIT = 60
 POLL_SECONDS = 0.25
 
@@ -33,12 +24,10 @@ Send = Callable[[Mapping[str, Any]], None]
 
 
 def deliver(outbox: Outbox, send: Send) -> bool:
-    """Go once through what waits, up to the first failure. Says whether there was none."""
+    """Send what waits, up to the first failure. Says whether there was none."""
     for message in outbox.due():
         try:
-            if (body := json.loads(message.body))["version"] != VERSION:
-                raise RefusedMessageError("a newer snaffle wrote the message")
-            send(body)
+            send(json.loads(message.body))
         except NotYetError:
             continue
         except RefusedMessageError as error:
@@ -53,7 +42,7 @@ def deliver(outbox: Outbox, send: Send) -> bool:
 
 
 def flush(store: Store, runs: Sequence[str], settings: TelemetrySettings) -> Backlog:
-    """Export in this process, with these runs too."""
+    """Export what waits, and these runs too, in this process."""
     if not (outbox := exporting.receiver(store)):
         raise InputError("No receiver is named. Set OTEL_EXPORTER_OTLP_ENDPOINT, as to http://localhost:4318.")
     for run in runs:
@@ -61,8 +50,27 @@ def flush(store: Store, runs: Sequence[str], settings: TelemetrySettings) -> Bac
     return deliver_now(outbox)
 
 
+@dataclass(frozen=True)
+class Reported:
+    """What came of sending the waiting runs to a server."""
+
+    sent: list[str]
+    unsent: int
+    error: str
+
+
+def flush_reports(store: Store, server: Destination) -> Reported:
+    """Send a server the runs that wait for it, in this process."""
+    outbox = Outbox(store, server)
+    upload.enqueue(outbox)
+    before = outbox.runs()
+    error = deliver_now(outbox).error
+    left = outbox.runs()
+    return Reported(sorted(before - left), len(left), error)
+
+
 def deliver_now(outbox: Outbox) -> Backlog:
-    """Send in this process. A courier that is at work is sent away first."""
+    """Send in this process. A sender that is at work is told to exit first."""
     while (lock := outbox.claim()) is None:
         outbox.recall.touch()
         time.sleep(POLL_SECONDS)
@@ -75,16 +83,17 @@ def deliver_now(outbox: Outbox) -> Backlog:
 
 
 def work(outbox: Outbox, lock: int | None) -> None:
+    """The sender's main loop. It starts with the outbox's lock held."""
     while lock is not None:
         if not _persist(outbox):
             return
         os.close(lock)
-        # A message that came just now found the lock held, and started no courier.
+        # A message that came just now found the lock held, and started no sender.
         lock = outbox.claim() if outbox.due(1) else None
 
 
 def _persist(outbox: Outbox) -> bool:
-    """Deliver until nothing waits, and say so; or give up."""
+    """Deliver until nothing waits. False if it gave up, or was told to exit."""
     send, backoff, give_up = _sender(outbox), 1, time.monotonic() + PATIENCE_SECONDS
     while True:
         if not deliver(outbox, send):
@@ -106,7 +115,7 @@ def _sender(outbox: Outbox) -> Send:
 
         return Exporter(outbox.store).send
     if outbox.destination.kind == "server":
-        return Uploader(outbox).send
+        return upload.Uploader(outbox).send
     return lambda body: post(outbox.destination.address, body["payload"])
 
 

@@ -57,7 +57,9 @@ def of(part: ExportRange, resource: Resource, scope: InstrumentationScope) -> li
             started, ended = moment.started, moment.ended
         else:
             started, ended = min(times[moment.number]), max(times[moment.number])
-        parent = _context(part, moment.parent if moment.parent in here else None) if moment else None
+        parent = None
+        if moment:
+            parent = _context(part, moment.parent if moment.parent in here else None)
         spans.append(
             ReadableSpan(
                 _clean(draft.name),
@@ -76,16 +78,19 @@ def of(part: ExportRange, resource: Resource, scope: InstrumentationScope) -> li
 
 
 def logs_of(part: ExportRange, resource: Resource, scope: InstrumentationScope) -> list[ReadableLogRecord]:
-    """One for the run's end, and one for each objection and each step with a cause."""
+    """A run's log records: one for its end, and one for each objection and each step with a cause."""
     records = []
     for moment, draft in _drafts(part):
         attributes = _attributes(part, moment, draft)
         if moment and not moment.cause and attributes.get("snaffle.verdict.action", "allow") == "allow":
             continue
-        severity = SeverityNumber.WARN if moment else SeverityNumber.ERROR if part.failed else SeverityNumber.INFO
-        said = draft.name if moment else f"run {part.run['id']} ended as {part.status}"
+        if moment:
+            severity, said, time = SeverityNumber.WARN, draft.name, nanoseconds(moment.ended)
+        else:
+            severity = SeverityNumber.ERROR if part.failed else SeverityNumber.INFO
+            said, time = f"run {part.run['id']} ended as {part.status}", nanoseconds(part.ended)
         record = LogRecord(
-            timestamp=(time := nanoseconds(moment.ended if moment else part.ended)),
+            timestamp=time,
             observed_timestamp=time,
             context=set_span_in_context(NonRecordingSpan(_context(part, moment))),
             severity_number=severity,
@@ -128,18 +133,21 @@ def _of_run(part: ExportRange) -> _Draft:
         **{f"snaffle.run.{name}": part.run[name] for name in ("role", "job", "project", "harness")},
     }
     task = {"snaffle.run.task": part.run["title"] or part.run["task"]}
-    return _Draft(f"invoke_agent {part.agent}", attributes, task, part.status * part.failed)
+    return _Draft(f"invoke_agent {part.agent}", attributes, task, part.status if part.failed else "")
 
 
 def _of_model_call(part: ExportRange, moment: Moment, new: list[Event]) -> _Draft:
-    """Its input is what came since the call before. The whole conversation in each span would grow with its square."""
+    """A model call's span. Its input is only what is `new`, or the export would grow with the square of the run."""
     name = f"chat {part.model.get('gen_ai.request.model', '')}".strip()
     draft = _Draft(name, {"gen_ai.operation.name": "chat", **part.model}, kind=SpanKind.CLIENT)
     draft.content["gen_ai.input.messages"] = json.dumps(list(map(_message, new[-MOST_MESSAGES:])))
-    if not isinstance(reply := moment.event, Reply) or reply.overflow:
-        draft.error = moment.cause.kind if moment.cause else "_OTHER"
+    reply = moment.event
+    if not isinstance(reply, Reply) or reply.overflow:
+        draft.error = _error_type(moment)
         return draft
-    finish = "length" if reply.cut_off else "tool_call" if reply.calls else "stop"
+    finish = "tool_call" if reply.calls else "stop"
+    if reply.cut_off:
+        finish = "length"
     draft.attributes |= {
         "gen_ai.usage.input_tokens": reply.usage.input_tokens,
         "gen_ai.usage.output_tokens": reply.usage.output_tokens,
@@ -160,8 +168,12 @@ def _of_tool_call(moment: Moment, result: ToolResult) -> _Draft:
         "gen_ai.tool.call.arguments": _cut(json.dumps(result.call.input)),
         "gen_ai.tool.call.result": _cut(result.text),
     }
-    error = (moment.cause.kind if moment.cause else "_OTHER") * result.failed
+    error = _error_type(moment) if result.failed else ""
     return _Draft(f"execute_tool {moment.name}", attributes | {"gen_ai.tool.call.id": result.call.id}, content, error)
+
+
+def _error_type(moment: Moment) -> str:
+    return moment.cause.kind if moment.cause else "_OTHER"
 
 
 def _of_verdict(judged: Judgement) -> _Draft:
@@ -176,9 +188,11 @@ def _attributes(part: ExportRange, moment: Moment | None, draft: _Draft) -> Attr
         "snaffle.run.id": part.run["id"],
         "error.type": draft.error,
     }
-    found |= draft.content if part.content else {}
+    if part.content:
+        found |= draft.content
     found |= _of_cause(moment.cause if moment else part.line.cause, part.content)
-    if samples := part.line.around(moment.started, moment.ended) if moment else part.line.samples:
+    samples = part.line.around(moment.started, moment.ended) if moment else part.line.samples
+    if samples:
         found |= {
             "snaffle.sandbox.cpu.max": max(each.cpu for each in samples),
             "snaffle.sandbox.memory.max": max(each.memory for each in samples),
@@ -208,9 +222,11 @@ def _message(event: Event) -> Attributes:
         }
     assert isinstance(event, Prompt | Reply)
     parts = [{"type": "text", "content": _cut(event.text)}] if event.text else []
-    for call in event.calls if isinstance(event, Reply) else ():
+    if isinstance(event, Prompt):
+        return {"role": event.role, "parts": parts}
+    for call in event.calls:
         parts.append({"type": "tool_call", "id": call.id, "name": call.tool, "arguments": _cut(json.dumps(call.input))})
-    return {"role": event.role if isinstance(event, Prompt) else "assistant", "parts": parts}
+    return {"role": "assistant", "parts": parts}
 
 
 def _context(part: ExportRange, of: Moment | int | None) -> SpanContext:
@@ -218,7 +234,7 @@ def _context(part: ExportRange, of: Moment | int | None) -> SpanContext:
 
 
 def _cut(text: str) -> str:
-    """Secrets go first, since half of one is not recognised."""
+    """Text cut to length. It is redacted first, since half a secret is not recognised."""
     text = redact(text)
     return text if len(text) <= LONGEST_TEXT else f"{text[:LONGEST_TEXT]}… [{len(text):,} characters in all]"
 

@@ -25,7 +25,7 @@ ENDLESS = 2**31 - 1 - AROUND
 @dataclass(frozen=True)
 class Moment:
     number: int | None
-    """The step's. None for a model call that failed, whose event is a note."""
+    """The step's number. None for a model call that failed, whose event is a note."""
     name: str
     event: Event
     started: float
@@ -47,7 +47,7 @@ class Timeline:
     """Why the run did not succeed, as far as these steps show. None unless its last step is among them."""
 
     def around(self, started: float, ended: float) -> list[Sample]:
-        """A sample tells of the time before it, so the first after the end counts too, if it is within the window."""
+        """The samples that cover a time. Each describes the seconds before it, so the next one counts too."""
         first, last = (bisect_left(self.samples, time, key=attrgetter("time")) for time in (started, ended))
         return [each for each in self.samples[first : last + 1] if each.time <= ended + WINDOW]
 
@@ -66,7 +66,7 @@ def timeline(store: Store, run: str, first: int = 0, end: int = ENDLESS) -> Time
         if stop.started:
             note = Note("failed call", stop.text)
             moments.append(Moment(None, "model", note, stop.started, stop.time, cause=causes.of_stop(stop, ())))
-        elif (at := _struck(moments, stop)) is not None:
+        elif (at := _stopped_step(moments, stop)) is not None:
             samples = line.around(moments[at].started, moments[at].ended)
             moments[at] = replace(moments[at], cause=causes.of_stop(stop, samples))
     if any(stop.started for stop in stops):
@@ -83,7 +83,7 @@ def cause_of(store: Store, run: str) -> Cause | None:
 
 
 def _moments(steps: Sequence[Step]) -> list[Moment]:
-    """A call whose start nobody saw began when the step before it ended."""
+    """Steps as moments. A call whose start was not seen began when the step before it ended."""
     moments: list[Moment] = []
     for step in steps:
         unseen = moments[-1].ended if moments and isinstance(step.event, Reply | ToolResult) else step.ended
@@ -107,12 +107,13 @@ def _name(event: Event) -> str:
 
 
 def _nested(moments: list[Moment]) -> list[Moment]:
-    """The verdicts straight before a tool call's result are about it, but for the review of the call before."""
+    """Give each verdict and each sub-agent's step its tool call as a parent."""
     parents: dict[int, int] = {}
     waiting: list[int] = []
     delegations: list[tuple[int, list[int]]] = []
     for at, moment in enumerate(moments):
         match moment.event:
+            # A call's verdicts begin with that of the rules, so what comes before that reviews the call before.
             case Judgement(verdict=verdict) if not waiting and (reviewed := _reviewed(moments, at, verdict)):
                 parents[at] = reviewed
             case Judgement():
@@ -136,15 +137,17 @@ def _nested(moments: list[Moment]) -> list[Moment]:
 
 def _reviewed(moments: Sequence[Moment], at: int, verdict: Verdict) -> int | None:
     """The call that a hook, a sensor or the watchdog looked at after it had run."""
-    if verdict.kind in ("sensor", "watchdog") or verdict.source.startswith("PostToolUse"):
+    if verdict.kind in ("hook", "sensor", "watchdog"):
         for before in range(at - 1, 0, -1):
-            if not isinstance(event := moments[before].event, Judgement | Note):
+            event = moments[before].event
+            if not isinstance(event, Judgement | Note):
                 return before if isinstance(event, ToolResult) else None
     return None
 
 
 def _cause(moment: Moment, line: Timeline, local: bool) -> Cause | None:
-    if isinstance(event := moment.event, ToolResult) and event.failed and event.error.startswith(DENIED):
+    event = moment.event
+    if isinstance(event, ToolResult) and event.failed and event.error.startswith(DENIED):
         return Cause("denied", "harness", "The call was not allowed, so it did not run.")
     if isinstance(event, Judgement) and moment.parent is not None and moment.parent > (moment.number or 0):
         if event.verdict.action == "deny":
@@ -154,7 +157,7 @@ def _cause(moment: Moment, line: Timeline, local: bool) -> Cause | None:
     return causes.of_step(event, moment.seconds, line.around(moment.started, moment.ended), local=local)
 
 
-def _struck(moments: Sequence[Moment], stop: Stop) -> int | None:
+def _stopped_step(moments: Sequence[Moment], stop: Stop) -> int | None:
     """The command that was running at a kill. If none was, the first that failed within the window after it."""
     commands = [(at, each) for at, each in enumerate(moments) if isinstance(each.event, ToolResult | Judgement)]
     running = (at for at, each in commands if each.started <= stop.time <= each.ended)
@@ -182,6 +185,7 @@ def _of_run(status: str, moments: Sequence[Moment], stops: Sequence[Stop]) -> Ca
         return limits[-1]
     if status == "over_budget":
         return Cause("over_budget", "harness", "The run reached a budget or a quota.")
-    if moments and isinstance(last := moments[-1].event, Judgement) and last.verdict.action == "ask":
+    last = moments[-1].event if moments else None
+    if isinstance(last, Judgement) and last.verdict.action == "ask":
         return None  # It only waits for a person.
     return found[-1] if found else None

@@ -28,14 +28,14 @@ SERVER, TOKEN = "SNAFFLE_SERVER", "SNAFFLE_TOKEN"
 TIMEOUT_SECONDS = 30
 MOST_STEPS, MOST_FILES = 500, 1000
 BATCH_BYTES = 3 * 2**20
-"""For a request's steps, and again for its ending."""
+"""The limit for the steps in one request, and again for its ending."""
 QUIET_SECONDS = 15 * 60
 """A run with no new step for so long is no longer followed. Its end is reported anew."""
 EXIT_SECONDS = 10
 
 
 def destination() -> Destination | None:
-    """The token is part of the address, so that a run goes only to the project that it was meant for."""
+    """The server to report to, if any. The token is part of its address, so a run goes only to its own project."""
     address, token = (os.environ.get(name, "").strip() for name in (SERVER, TOKEN))
     if address and not (re.fullmatch(r"(?i)https?://[!-~]+", address) and re.fullmatch(r"[!-~]+", token)):
         raise InputError(f"To report runs, set {SERVER} to http://HOST:PORT, and {TOKEN} to an operator's token.")
@@ -63,11 +63,13 @@ def enqueue(outbox: Outbox, *messages: Mapping[str, Any]) -> None:
 
 
 def _hand_over(store: Store, message: Mapping[str, Any]) -> None:
-    if not (target := destination()):
+    target = destination()
+    if not target:
         return
+    outbox = Outbox(store, target)
     try:
-        enqueue(outbox := Outbox(store, target), message)
-        outbox.summon()
+        enqueue(outbox, message)
+        outbox.start_sender()
         _wait_at_exit(store.folder, target)
     except (StoreError, OSError) as error:
         log.warning("Run %s will not be reported: %s", message["run"], error)
@@ -75,7 +77,7 @@ def _hand_over(store: Store, message: Mapping[str, Any]) -> None:
 
 @cache
 def _wait_at_exit(folder: Path, target: Destination) -> None:
-    """A container that ends with this process would take the courier with it."""
+    """Give the sender a moment at exit, since a container that ends with this process would kill it."""
 
     def wait() -> None:
         deadline = time.monotonic() + EXIT_SECONDS
@@ -100,18 +102,19 @@ class Uploader:
         self._held: dict[str, int] = {}
 
     def send(self, message: Mapping[str, Any]) -> None:
-        """Raises NotYetError while the run goes on."""
+        """Report or erase a run. Raises NotYetError while the run goes on."""
         run = message["run"]
+        row = self._store.get(run)
         if message.get("erase"):
             self._ask(f"{self._reports}/{_reported_id(run)}", method="DELETE")
-        elif (row := self._store.get(run)) and not row["expired"] and not self._catch_up(row):
+        elif row and not row["expired"] and not self._catch_up(row):
             last = self._store.steps(run, max(self._held[run] - 1, 0))
             if time.time() < (last[-1].ended if last else row["started"]) + QUIET_SECONDS:
                 raise NotYetError
         self._held.pop(run, None)
 
     def _catch_up(self, row: Mapping[str, Any]) -> bool:
-        """Says whether the server now has the whole run."""
+        """Send the steps that the server lacks. Says whether it now has the whole run."""
         run, result = row["id"], self._store.result(row["id"])
         about = {name: row[name][:300] for name in ("role", "task", "agent", "model", "harness")}
         about["id"] = _reported_id(run)
@@ -124,7 +127,8 @@ class Uploader:
             batch = _batch(unsent)
             last = len(batch) == len(unsent)
             stretch = {"started": row["started"], "first": first, "steps": batch, "ending": ending if last else None}
-            if (held := self._ask(self._reports, about | stretch)["held"]) is None:
+            held = self._ask(self._reports, about | stretch)["held"]
+            if held is None:
                 return True
             self._held[run] = held
             if last and held >= first + len(batch):
@@ -153,7 +157,7 @@ class Uploader:
 
 
 def _reported_id(run: str) -> str:
-    """A program may name its runs as it likes, and a server takes 16 hex digits."""
+    """A run's id as the 16 hex digits that a server takes. A program may name its runs as it likes."""
     return run if re.fullmatch("[0-9a-f]{16}", run) else sha256(run.encode()).hexdigest()[:16]
 
 
@@ -162,11 +166,13 @@ def _batch(steps: Sequence[Step]) -> list[dict[str, Any]]:
     room = BATCH_BYTES
     for step in steps[:MOST_STEPS]:
         event = asdict(step.event)
-        if (size := len(json.dumps(event))) > BATCH_BYTES:
+        size = len(json.dumps(event))
+        if size > BATCH_BYTES:
             said = f"[This step has {size:,} bytes, too many to report. It is whole in the local trace.]"
             stand_in = Reply(said, usage=step.event.usage) if isinstance(step.event, Reply) else Note("left out", said)
             event, size = asdict(stand_in), len(said)
-        if (room := room - size) < 0:
+        room -= size
+        if room < 0:
             break
         batch.append({"event": event, "started": step.started, "ended": step.ended})
     return batch
@@ -177,7 +183,8 @@ def _ending(result: str, ended: float | None) -> dict[str, Any]:
     run = json.loads(result)
     files, room = [], BATCH_BYTES
     for file in filter(None, map(_text_file, run["changes"][:MOST_FILES])):
-        if (size := len(json.dumps(file))) <= room:
+        size = len(json.dumps(file))
+        if size <= room:
             files.append(file)
             room -= size
     texts = {name: run[name][:100_000] for name in ("output", "reason")}

@@ -11,11 +11,11 @@ from snaffle.errors import SnaffleError
 from snaffle.telemetry.outbox import RefusedMessageError
 
 TIMEOUT_SECONDS = 10
-MAY_PASS = (408, 425, 429)
+TEMPORARY = (408, 425, 429)
 
 
-class _Stay(urllib.request.HTTPRedirectHandler):
-    """A message goes to the address that the user gave, and to no other."""
+class _NoRedirects(urllib.request.HTTPRedirectHandler):
+    """Follows no redirect, so that a message goes only to the address that the user gave."""
 
     def redirect_request(self, *_: Any, **__: Any) -> None:
         return None
@@ -25,10 +25,10 @@ def post(address: str, payload: Mapping[str, Any]) -> None:
     headers = {"Content-Type": "application/json", "User-Agent": "snaffle"}
     try:
         request = urllib.request.Request(address, json.dumps(payload).encode(), headers)
-        urllib.request.build_opener(_Stay).open(request, timeout=TIMEOUT_SECONDS).close()
+        urllib.request.build_opener(_NoRedirects).open(request, timeout=TIMEOUT_SECONDS).close()
     except urllib.error.HTTPError as error:
         error.close()
-        kind = SnaffleError if error.code >= 500 or error.code in MAY_PASS else RefusedMessageError
+        kind = SnaffleError if error.code >= 500 or error.code in TEMPORARY else RefusedMessageError
         raise kind(f"it answered with status {error.code}") from None
     except (ValueError, InvalidURL):
         raise RefusedMessageError("its address can't be read") from None

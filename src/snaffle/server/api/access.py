@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, is_dataclass
 from typing import Annotated, Any, TypeVar, cast
 
 from fastapi import APIRouter, Depends, Path, Query, Request
@@ -12,11 +12,11 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from snaffle.harness import Harness
 from snaffle.secrets import learn_project, redacted
-from snaffle.server.audit import Audit
+from snaffle.server.audit import AuditLog
 from snaffle.server.errors import ForbiddenError, NotFoundError
 from snaffle.server.projects import Project, Projects
 from snaffle.server.tokens import Role, Token
-from snaffle.server.work import WorkQueue
+from snaffle.server.work import Kind, Work, WorkQueue
 from snaffle.store import Store
 from snaffle.text import storable
 
@@ -29,13 +29,13 @@ class Body(BaseModel):
     model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
 
 
-class Problem(BaseModel):
+class ErrorBody(BaseModel):
     detail: str
     fields: dict[str, str] = Field({}, description="For each field that is wrong, a sentence that says how.")
 
 
-PROBLEMS: dict[int | str, dict[str, Any]] = {
-    status: {"model": Problem, "description": description}
+ERROR_RESPONSES: dict[int | str, dict[str, Any]] = {
+    status: {"model": ErrorBody, "description": description}
     for status, description in {
         400: "The body can't be read, or is nested too deeply",
         401: "No valid token",
@@ -63,38 +63,43 @@ class Caller:
 
 
 @dataclass(frozen=True)
-class Member(Caller):
-    """A caller within one project."""
+class ProjectCaller(Caller):
+    """A caller that has been admitted to one project."""
 
     project: Project
 
     @property
-    def audit(self) -> Audit:
-        return Audit(self.store, self.project.name, self.token.user, self.token.id)
+    def audit(self) -> AuditLog:
+        return AuditLog(self.store, self.project.name, self.token.user, self.token.id)
+
+    def work(self, kind: Kind, title: str, arguments: list[str], **more: Any) -> Work:
+        """Work in this project, on this caller's behalf."""
+        return Work(self.project.name, self.token.user, kind, title, arguments, **more)
 
     def harness(self) -> Harness:
         return Harness.load(self.project.folder)
 
 
 async def _caller(request: Request, _declared: Annotated[object, Depends(HTTPBearer(auto_error=False))]) -> Caller:
-    """The gate has checked the token."""
+    """The caller whose token the middleware has checked."""
     return Caller(request.state.token, request.app.state.queue)
 
 
 Anyone = Annotated[Caller, Depends(_caller)]
 
 
-def _as(role: Role) -> Callable[..., Member]:
-    def admit(project: Annotated[str, Path(max_length=63)], caller: Anyone, request: Request) -> Member:
+def _as(role: Role) -> Callable[..., ProjectCaller]:
+    def admit(project: Annotated[str, Path(max_length=63)], caller: Anyone, request: Request) -> ProjectCaller:
         token, found = caller.token, Projects(caller.store).named(project)
         if not found:
             raise NotFoundError("project")
-        member, asked = Member(token, caller.queue, found), f"{request.method} {request.scope['path']}"
+        member, asked = ProjectCaller(token, caller.queue, found), f"{request.method} {request.scope['path']}"
         if not token.sees(found.name):
             member.audit.add("refused", asked, "The token is for another project.")
             raise NotFoundError("project")
         if not token.has(role):
-            member.audit.add("refused", asked, why := f"This takes the role {role}, and the token's is {token.role}.")
+            why = f"This takes the role {role}, and the token's is {token.role}."
+            member.audit.add("refused", asked, why)
             raise ForbiddenError(why)
         learn_project(found.folder)  # So that no answer shows a value from its secret files.
         return member
@@ -102,10 +107,10 @@ def _as(role: Role) -> Callable[..., Member]:
     return admit
 
 
-Viewer = Annotated[Member, Depends(_as("viewer"))]
-Operator = Annotated[Member, Depends(_as("operator"))]
-Approver = Annotated[Member, Depends(_as("approver"))]
-Admin = Annotated[Member, Depends(_as("admin"))]
+Viewer = Annotated[ProjectCaller, Depends(_as("viewer"))]
+Operator = Annotated[ProjectCaller, Depends(_as("operator"))]
+Approver = Annotated[ProjectCaller, Depends(_as("approver"))]
+Admin = Annotated[ProjectCaller, Depends(_as("admin"))]
 
 
 def project_router(tag: str) -> APIRouter:
@@ -113,7 +118,7 @@ def project_router(tag: str) -> APIRouter:
 
 
 def sendable(value: T) -> T:
-    """The same as JSON data, for FastAPI to read back. A tool's output or a file's name may be no valid Unicode."""
+    """A value as JSON data that FastAPI can send. A tool's output or a file's name may not be valid Unicode."""
     return cast(T, json.loads(storable(json.dumps(value, ensure_ascii=False, default=_plain))))
 
 
@@ -122,8 +127,6 @@ def without_secrets(value: T) -> T:
 
 
 def _plain(value: object) -> object:
-    return (
-        vars(value)
-        if hasattr(value, "__dataclass_fields__") or isinstance(value, BaseModel)
-        else jsonable_encoder(value)
-    )
+    if is_dataclass(value) or isinstance(value, BaseModel):
+        return vars(value)
+    return jsonable_encoder(value)

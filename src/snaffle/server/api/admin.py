@@ -26,7 +26,7 @@ class Me:
 class NewToken(Body):
     user: str = Field(pattern=USER)
     role: Role
-    days: float | None = Field(None, gt=0, le=3650, description="After so many it expires. Default: with your own.")
+    days: float | None = Field(None, gt=0, le=3650, description="Days until it expires. Default: with your own.")
 
 
 @router.get("/me")
@@ -37,7 +37,7 @@ def get_me(caller: Anyone) -> Me:
 
 @router.get("/projects/{project}/tokens")
 def list_tokens(member: Admin) -> list[Token]:
-    """This project's own. Those for every project are managed on the command line."""
+    """The tokens for this project alone. Those for every project are managed on the command line."""
     return [token for token in Tokens(member.store).all() if token.project == member.project.name]
 
 
@@ -52,7 +52,7 @@ def add_token(member: Admin, wanted: NewToken) -> Issued:
 
 @router.delete("/projects/{project}/tokens/{token}", status_code=204)
 def revoke_token(member: Admin, token: Id) -> None:
-    """It stops working at once."""
+    """Revoke a token. It stops working at once."""
     if not (found := next((each for each in list_tokens(member) if each.id == token), None)):
         raise NotFoundError("token")
     Tokens(member.store).revoke(found)
@@ -63,5 +63,5 @@ def revoke_token(member: Admin, token: Id) -> None:
 def list_audit(
     member: Admin, limit: Limit = 100, before: Annotated[int | None, Query(ge=0, lt=2**31)] = None
 ) -> list[AuditEntry]:
-    """The newest first. For the next page, give the last entry's id as `before`."""
+    """The audit log, the newest first. For the next page, give the last entry's id as `before`."""
     return member.audit.entries(limit, before)

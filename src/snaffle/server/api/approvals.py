@@ -1,7 +1,7 @@
 """The approval inbox."""
 
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 from pydantic import Field, StrictBool
@@ -11,7 +11,7 @@ from snaffle.errors import InputError, SnaffleError
 from snaffle.oversight import Answer, Kind, Queue, Risk, Ticket, batches
 from snaffle.oversight.request import State
 from snaffle.oversight.text import label
-from snaffle.server.api.access import Approver, Body, Id, Member, Viewer, project_router
+from snaffle.server.api.access import Approver, Body, Id, ProjectCaller, Viewer, project_router
 from snaffle.server.api.work import WorkRow, resumption
 from snaffle.server.errors import NotFoundError, for_the_page
 from snaffle.server.work import Work
@@ -67,12 +67,12 @@ class GivenAnswer(Body):
 class Answered:
     approval: Approval
     work: WorkRow | None
-    """What now resumes the run, or has carried out the request."""
+    """The work that now resumes the run, or has carried out the request."""
 
 
 @router.get("/approvals")
 def list_approvals(member: Viewer, state: Literal["waiting", "sampled"] = "waiting") -> list[Approval]:
-    """Those that wait or have failed, high risk first and like ones together; or a sample of what passed unasked."""
+    """The requests that wait or have failed, high risk first and similar ones together; or the audit sample."""
     queue = Queue(member.store)
     tickets = [*queue.failed(), *queue.waiting()] if state == "waiting" else queue.sampled()
     ours = (ticket for ticket in tickets if ticket.project == member.project.folder)
@@ -90,30 +90,36 @@ def answer_approval(member: Approver, approval: Id, answer: GivenAnswer) -> Answ
     """Approve or refuse. A run that waits for it goes on. The first answer stands: a second gets a 409."""
     queue = Queue(member.store)
     ticket = _find(member, approval)
-    queue.answer([ticket], Answer(answer.approve, answer.note, answer.always and answer.approve, member.token.user))
-    action = ("always allow" if answer.always else "approve") if answer.approve else "refuse"
+    always = answer.always and answer.approve
+    queue.answer([ticket], Answer(answer.approve, answer.note, always, member.token.user))
+    action = "approve" if answer.approve else "refuse"
+    if always:
+        action = "always allow"
     member.audit.add(action, ticket.id, f"{label(ticket.request.shown)} {answer.note}")
     work = _follow_up(member, queue.find(ticket.id))
     return Answered(Approval.of(queue.find(ticket.id)), WorkRow.of(member.queue.add(work)) if work else None)
 
 
-def _find(member: Member, name: str) -> Ticket:
+def _find(member: ProjectCaller, name: str) -> Ticket:
     with suppress(InputError):
-        if (ticket := Queue(member.store).find(name)).id == name and ticket.project == member.project.folder:
+        ticket = Queue(member.store).find(name)
+        if ticket.id == name and ticket.project == member.project.folder:
             return ticket
     raise NotFoundError("request")
 
 
-def _follow_up(member: Member, ticket: Ticket) -> Work | None:
+def _follow_up(member: ProjectCaller, ticket: Ticket) -> Work | None:
+    """Give an answer its effect, and say what work that is."""
     request, project = ticket.request, member.project.name
-    about: tuple[str, str, Literal["carry out"], str] = project, member.token.user, "carry out", label(request.reason)
+    carried_out = member.work("carry out", label(request.reason), [], state="done")
     try:
         effect = apply_answer(member.store, ticket)
     except SnaffleError as error:
-        return Work(*about, [], state="failed", error=for_the_page(str(error)))
+        return replace(carried_out, state="failed", error=for_the_page(str(error)))
     if effect.done:
-        return Work(*about, [], state="done")
-    if request.deferred or ticket.closed or not (run := member.store.get(request.run)):
+        return carried_out
+    run = member.store.get(request.run)
+    if request.deferred or ticket.closed or not run:
         return None
     # A quick answer can come before the run's process has saved its pause.
     pausing = any(work.job == run["job"] for work in member.queue.open(project))

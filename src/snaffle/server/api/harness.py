@@ -15,13 +15,12 @@ from snaffle.server.api.access import Approver, Body, Id, Viewer, project_router
 from snaffle.server.api.work import WorkRow, submit
 from snaffle.server.diffs import shown_diff
 from snaffle.server.errors import NotFoundError
-from snaffle.server.work import Work
 
 router = project_router("harness")
 
 
 @dataclass(frozen=True)
-class Part:
+class HarnessPart:
     name: str
     detail: str
 
@@ -31,16 +30,16 @@ class ShownHarness:
     id: str
     agent: str
     model: str | None
-    instructions: list[Part]
-    rules: dict[str, list[Part]]
-    """By action, each with its source."""
+    instructions: list[HarnessPart]
+    rules: dict[str, list[HarnessPart]]
+    """The rules by action, each with its source."""
     always: list[str]
     """The rules that "always allow" saved."""
-    parts: dict[str, list[Part]]
+    parts: dict[str, list[HarnessPart]]
     warnings: list[str]
     versions: list[Version]
     applied: list[Record]
-    """Those that can be rolled back, the newest first."""
+    """The applies that can be rolled back, the newest first."""
 
 
 class AllowRule(Body):
@@ -58,25 +57,25 @@ def get_harness(member: Viewer) -> ShownHarness:
     """What was read from the project's files, the versions that runs have used, and what was applied."""
     harness, folder = member.harness(), member.project.folder
     rules = {
-        action: [Part(rule.text, rule.source) for rule in harness.rules if rule.action == action]
+        action: [HarnessPart(rule.text, rule.source) for rule in harness.rules if rule.action == action]
         for action in ("deny", "ask", "allow")
     }
     parts = {
-        "Sensors": [Part(s.name, f"on {s.when}: {'; '.join(s.commands) or s.rubric}") for s in harness.sensors],
-        "Hooks": [Part(f"{hook.event} {hook.matcher}", hook.command) for hook in harness.hooks],
-        "Skills": [Part(skill.name, skill.description) for skill in harness.skills],
-        "Sub-agents": [Part(agent.name, agent.description) for agent in harness.subagents],
-        "Commands": [Part(f"/{command.name}", command.description) for command in harness.commands],
-        "Scripts": [Part(script.path, script.description) for script in harness.scripts],
-        "Examples": [Part(example.path, example.task) for example in harness.examples],
+        "Sensors": [HarnessPart(s.name, f"on {s.when}: {'; '.join(s.commands) or s.rubric}") for s in harness.sensors],
+        "Hooks": [HarnessPart(f"{hook.event} {hook.matcher}", hook.command) for hook in harness.hooks],
+        "Skills": [HarnessPart(skill.name, skill.description) for skill in harness.skills],
+        "Sub-agents": [HarnessPart(agent.name, agent.description) for agent in harness.subagents],
+        "Commands": [HarnessPart(f"/{command.name}", command.description) for command in harness.commands],
+        "Scripts": [HarnessPart(script.path, script.description) for script in harness.scripts],
+        "Examples": [HarnessPart(example.path, example.task) for example in harness.examples],
         # A server's arguments, address and variables often hold a key.
-        "MCP servers": [Part(server.name, server.path) for server in harness.mcp_servers],
+        "MCP servers": [HarnessPart(server.name, server.path) for server in harness.mcp_servers],
     }
     shown = ShownHarness(
         id=harness.id,
         agent=harness.settings.agent,
         model=harness.settings.model,
-        instructions=[Part(each.path, each.text) for each in harness.instructions],
+        instructions=[HarnessPart(each.path, each.text) for each in harness.instructions],
         rules=rules,
         always=list(harness.settings.approvals.always),
         parts=parts,
@@ -102,8 +101,7 @@ def roll_back(member: Approver, step: Annotated[int, Path(ge=1)]) -> WorkRow:
     standing = Ledger(member.store.folder, member.project.folder).standing()
     if step not in (record.step for record in standing):
         raise NotFoundError("apply")
-    who = member.project.name, member.token.user
-    return submit(member, Work(*who, "rollback", f"step {step}", ["rollback", str(step), "--json"]))
+    return submit(member, member.work("rollback", f"step {step}", ["rollback", str(step), "--json"]))
 
 
 @router.post("/harness/always/remove", status_code=204)

@@ -16,23 +16,23 @@ from snaffle.server.api.access import (
     Body,
     Id,
     Limit,
-    Member,
     Operator,
+    ProjectCaller,
     Viewer,
     project_router,
     sendable,
     without_secrets,
 )
-from snaffle.server.api.work import Choice, WorkRow, require_quota, submit
-from snaffle.server.errors import InvalidError, NotFoundError, RefusedError
-from snaffle.server.jobs import ShownEdit, is_running, job_folder, job_folders, job_id, read_report, shown_edits
+from snaffle.server.api.work import ModelChoice, WorkRow, require_quota, submit
+from snaffle.server.errors import ApiError, InvalidError, NotFoundError
+from snaffle.server.jobs import JobEdit, is_running, job_folder, job_folders, job_id, read_report, shown_edits
 from snaffle.server.work import Work, new_id
 from snaffle.trace import Usage
 
 router = project_router("jobs")
 
 
-class Ceiling(Body):
+class JobBudget(Body):
     calls: int | None = Field(default=None, ge=0, le=10**12)
     tokens: int | None = Field(default=None, ge=1, le=10**15)
     usd: float | None = Field(default=None, ge=0.01, le=10**9)
@@ -42,19 +42,26 @@ class Ceiling(Body):
         return [f"--budget={amount}{unit}" for unit, amount in self.model_dump(exclude_none=True).items()]
 
 
-class NewJob(Choice):
+class NewJob(ModelChoice):
     tasks: str = Field(max_length=1000, pattern=r"^[^\x00]+$", description="A file or a folder within the project.")
     k: int = Field(1, ge=1, le=64)
     mode: Mode = "parallel"
     seed: int = Field(0, ge=0, lt=2**31)
     workers: Annotated[int, Field(ge=1, le=256)] | None = None
     executor: Literal["local", "ray"] = "local"
-    budget: Ceiling = Ceiling()
+    budget: JobBudget = JobBudget()
 
 
-class Selection(Body):
+class EditSelection(Body):
     edits: list[Annotated[int, Field(ge=1, le=1000)]] = Field([], max_length=1000, description="Default: all.")
     merge: StrictBool = Field(False, description="Go ahead on files that have changed since, in other lines.")
+
+    def arguments(self, folder: str) -> list[str]:
+        """The command that applies these edits of the report in a folder."""
+        arguments = ["apply", folder, *(f"--edit={number}" for number in self.edits), "--json"]
+        if self.merge:
+            arguments.append("--merge")
+        return arguments
 
 
 @dataclass(frozen=True)
@@ -74,12 +81,12 @@ class JobRow:
 @dataclass(frozen=True)
 class JobDetail(JobRow):
     report: Report | None
-    edits: list[ShownEdit]
+    edits: list[JobEdit]
 
 
 @router.get("/jobs")
 def list_jobs(member: Viewer, limit: Limit = 50) -> list[JobRow]:
-    """The newest first."""
+    """The improvement jobs, the newest first."""
     jobs = sorted(_jobs(member).items(), key=lambda job: _created(*job[1]), reverse=True)[:limit]
     return sendable([_row(member, name, folder, work) for name, (folder, work) in jobs])
 
@@ -87,17 +94,17 @@ def list_jobs(member: Viewer, limit: Limit = 50) -> list[JobRow]:
 @router.post("/jobs", status_code=202)
 def start_job(member: Operator, wanted: NewJob) -> WorkRow:
     """Queue `snaffle improve`. The job's id is that of the work. It changes no file of the project."""
-    tasks, (model, options), name = _tasks(member, wanted.tasks), wanted.admit(member), new_id()
+    tasks, name = _tasks(member, wanted.tasks), new_id()
+    model, options = wanted.admit(member)
     chosen = wanted.model_dump(include={"k", "mode", "seed", "workers", "executor"}, exclude_none=True)
     options += [*(f"--{option}={value}" for option, value in chosen.items()), *wanted.budget.options()]
     arguments = ["improve", str(tasks), f"--output={job_folder(member.store, name)}", *options]
-    who = member.project.name, member.token.user
-    return submit(member, Work(*who, "improve", label(wanted.tasks), arguments, model, id=name))
+    return submit(member, member.work("improve", label(wanted.tasks), arguments, model=model, id=name))
 
 
 @router.get("/jobs/{job}")
 def get_job(member: Viewer, job: Id) -> JobDetail:
-    """With its report, and each edit's evidence and diff."""
+    """One job with its report, and each edit's evidence and diff."""
     folder, work = _find(member, job)
     row = _row(member, job, folder, work)
     report = None if row.running else read_report(folder)
@@ -114,10 +121,11 @@ def get_job_page(member: Viewer, job: Id) -> Response:
 
 
 @router.post("/jobs/{job}/resume", status_code=202)
-def resume_job(member: Operator, job: Id, budget: Ceiling) -> WorkRow:
-    """Go on with one that failed, was cancelled or reached a ceiling, which can be raised. No call is paid twice."""
-    if not (work := _find(member, job)[1]):
-        raise RefusedError("This job began in a terminal, so it can be resumed only there.")
+def resume_job(member: Operator, job: Id, budget: JobBudget) -> WorkRow:
+    """Resume a job that failed, was cancelled or used up its budget, which can be raised. No call is paid twice."""
+    _, work = _find(member, job)
+    if not work:
+        raise ApiError("This job began in a terminal, so it can be resumed only there.")
     require_quota(member, work.user, work.model)
     member.queue.again(work, budget.options())
     member.audit.add("resume", work.id, " ".join([work.title, *budget.options()]))
@@ -125,31 +133,29 @@ def resume_job(member: Operator, job: Id, budget: Ceiling) -> WorkRow:
 
 
 @router.post("/jobs/{job}/apply", status_code=202)
-def apply_job(member: Approver, job: Id, selection: Selection) -> WorkRow:
+def apply_job(member: Approver, job: Id, selection: EditSelection) -> WorkRow:
     """Queue `snaffle apply`. An edit that would execute outside the sandbox waits in the approvals."""
-    arguments = ["apply", str(_finished(member, job)), *(f"--edit={number}" for number in selection.edits), "--json"]
-    if selection.merge:
-        arguments.append("--merge")
+    arguments = selection.arguments(str(_finished(member, job)))
     title = f"job {job}, edits: {', '.join(map(str, selection.edits)) or 'all'}"
-    return submit(member, Work(member.project.name, member.token.user, "apply", label(title), arguments))
+    return submit(member, member.work("apply", label(title), arguments))
 
 
-def _jobs(member: Member) -> dict[str, tuple[Path, Work | None]]:
+def _jobs(member: ProjectCaller) -> dict[str, tuple[Path, Work | None]]:
     started = member.queue.latest(member.project.name, None, "improve")
     found = {name: (folder, None) for name, folder in job_folders(member.store, member.project.folder).items()}
     return {**found, **{work.id: (job_folder(member.store, work.id), work) for work in started}}
 
 
-def _find(member: Member, name: str) -> tuple[Path, Work | None]:
+def _find(member: ProjectCaller, name: str) -> tuple[Path, Work | None]:
     if not (found := _jobs(member).get(name)):
         raise NotFoundError("job")
     return found
 
 
-def _finished(member: Member, name: str) -> Path:
+def _finished(member: ProjectCaller, name: str) -> Path:
     folder, work = _find(member, name)
     if (work and work.open) or is_running(folder) or not (folder / "report.html").is_file():
-        raise RefusedError("This job has no result yet. Wait for it, or resume it.")
+        raise ApiError("This job has no result yet. Wait for it, or resume it.")
     return folder
 
 
@@ -157,17 +163,19 @@ def _created(folder: Path, work: Work | None) -> float:
     return work.created if work else folder.stat().st_mtime
 
 
-def _row(member: Member, name: str, folder: Path, work: Work | None) -> JobRow:
-    """While a job is resumed, the report in its folder is out of date."""
+def _row(member: ProjectCaller, name: str, folder: Path, work: Work | None) -> JobRow:
     running = bool(work and work.open) or is_running(folder)
-    report = None if running else read_report(folder)
-    job = report.job if report else job_id(folder)
-    usage = report.usage if report else member.store.usage(job) if job else Usage()
+    report = None if running else read_report(folder)  # While a job is resumed, its report is out of date.
+    if report:
+        job, usage = report.job, report.usage
+    else:
+        job = job_id(folder)
+        usage = member.store.usage(job) if job else Usage()
     queued = WorkRow.of(work) if work else None
     return JobRow(name, job, _created(folder, work), queued, running, story(report) if report else None, usage)
 
 
-def _tasks(member: Member, given: str) -> Path:
+def _tasks(member: ProjectCaller, given: str) -> Path:
     try:
         path = (member.project.folder / given).resolve()
         if path.is_relative_to(member.project.folder) and path.exists():

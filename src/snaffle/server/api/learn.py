@@ -5,11 +5,10 @@ from pydantic import BaseModel
 from snaffle.improve.page.diffs import FileDiff
 from snaffle.learn import LearnReport, latest_report
 from snaffle.server.api.access import Approver, Viewer, project_router
-from snaffle.server.api.jobs import Selection
+from snaffle.server.api.jobs import EditSelection
 from snaffle.server.api.work import WorkRow, submit
 from snaffle.server.diffs import shown_diff
-from snaffle.server.errors import RefusedError
-from snaffle.server.work import Work
+from snaffle.server.errors import ApiError
 
 router = project_router("learn")
 
@@ -28,13 +27,8 @@ def get_learn(member: Viewer) -> Learnt:
 
 
 @router.post("/learn/apply", status_code=202)
-def apply_learnt(member: Approver, selection: Selection) -> WorkRow:
+def apply_learnt(member: Approver, selection: EditSelection) -> WorkRow:
     """Queue `snaffle apply` for that report's edits. One that needs consent waits in the approvals."""
     if not (report := latest_report(member.store, member.project.folder)):
-        raise RefusedError("There is no report yet. Run snaffle learn in the project.")
-    arguments = ["apply", report.folder, *(f"--edit={number}" for number in selection.edits), "--json"]
-    if selection.merge:
-        arguments.append("--merge")
-    return submit(
-        member, Work(member.project.name, member.token.user, "apply", "edits from the transcripts", arguments)
-    )
+        raise ApiError("There is no report yet. Run snaffle learn in the project.")
+    return submit(member, member.work("apply", "edits from the transcripts", selection.arguments(report.folder)))

@@ -11,8 +11,8 @@ from pydantic import Field
 from snaffle.improve.lessons import Lessons
 from snaffle.improve.report import LessonReport
 from snaffle.memory import InvalidMemoryError, Memory, MemoryEntry, Revision, person
-from snaffle.server.api.access import Approver, Body, Limit, Member, Viewer, project_router, without_secrets
-from snaffle.server.errors import InvalidError, NotFoundError, RefusedError
+from snaffle.server.api.access import Approver, Body, Limit, ProjectCaller, Viewer, project_router, without_secrets
+from snaffle.server.errors import ApiError, InvalidError, NotFoundError
 
 router = project_router("memory")
 LONGEST_PATH = 200
@@ -30,7 +30,9 @@ class Named(Body):
 
 class Edited(Named):
     text: str = Field(min_length=1, max_length=100_000)
-    seen: int | None = Field(None, description="The version that you edited. If it is no longer the last, nothing is.")
+    seen: int | None = Field(
+        None, description="The version that you edited. If there is a newer one, nothing is saved."
+    )
 
 
 class Reverted(Named):
@@ -58,8 +60,8 @@ def edit_memory(member: Approver, edited: Edited) -> list[Revision]:
     memory = _holding(member, edited.path)
     now = memory.repository.get(edited.path)
     if edited.seen is not None and (not now or now.version != edited.seen):
-        raise RefusedError(f"{edited.path} has changed since you opened it, so nothing was saved. Look at it again.")
-    with _beside("text"):
+        raise ApiError(f"{edited.path} has changed since you opened it, so nothing was saved. Look at it again.")
+    with _blaming("text"):
         if now and now.text == edited.text:
             memory.confirm(now)
         else:
@@ -72,7 +74,7 @@ def edit_memory(member: Approver, edited: Edited) -> list[Revision]:
 def revert_memory(member: Approver, wanted: Reverted) -> list[Revision]:
     """Go back to an earlier version. Gives its history."""
     memory = _holding(member, wanted.path)
-    with _beside("version"):
+    with _blaming("version"):
         memory.revert(wanted.path, wanted.version)
     member.audit.add("revert memory", wanted.path)
     return without_secrets(memory.history(wanted.path))
@@ -85,11 +87,11 @@ def forget_memory(member: Approver, named: Named) -> None:
     member.audit.add("forget memory", named.path)
 
 
-def _memory(member: Member) -> Memory:
+def _memory(member: ProjectCaller) -> Memory:
     return Memory(member.store, member.harness())
 
 
-def _holding(member: Member, path: str) -> Memory:
+def _holding(member: ProjectCaller, path: str) -> Memory:
     """The project's memory, which must know this path."""
     memory = _memory(member)
     if not memory.repository.history(path):
@@ -98,7 +100,8 @@ def _holding(member: Member, path: str) -> Memory:
 
 
 @contextmanager
-def _beside(field: str) -> Iterator[None]:
+def _blaming(field: str) -> Iterator[None]:
+    """Report an invalid memory as a fault in this field of the request."""
     try:
         yield
     except InvalidMemoryError as error:

@@ -9,10 +9,11 @@ from pydantic import BaseModel, Field
 from snaffle.run import Run
 from snaffle.run.run import STORED, Status
 from snaffle.secrets import redact
-from snaffle.server.api.access import Body, Id, Member, Operator, project_router
+from snaffle.server.api.access import Body, Id, Operator, ProjectCaller, project_router
+from snaffle.server.erasure import erase_run
 from snaffle.server.errors import InvalidError
 from snaffle.server.usage import own
-from snaffle.store import Store, retention
+from snaffle.store import Store
 from snaffle.telemetry.upload import MOST_FILES, MOST_STEPS
 from snaffle.text import storable
 from snaffle.trace import Event, Reply
@@ -39,7 +40,7 @@ class ReportedFile(Body):
     after: str | None
 
 
-class Ending(Body):
+class ReportedEnding(Body):
     status: Status
     time: Time
     output: str = ""
@@ -48,7 +49,7 @@ class Ending(Body):
 
 
 class RunReport(Body):
-    """Sending one again changes nothing, so a reporter that has heard no answer can just retry."""
+    """A part of a run. Sending it again changes nothing, so a reporter that got no answer can retry."""
 
     version: Literal[1] = 1
     id: str = Field(pattern=r"^[0-9a-f]{16}$")
@@ -60,7 +61,7 @@ class RunReport(Body):
     started: Time
     first: int = Field(0, ge=0, le=10**6, description="The number of the first of `steps`.")
     steps: list[ReportedStep] = Field([], max_length=MOST_STEPS)
-    ending: Ending | None = None
+    ending: ReportedEnding | None = None
 
 
 class Receipt(BaseModel):
@@ -75,17 +76,19 @@ def report_run(member: Operator, report: RunReport) -> Receipt:
     """Add to a run that is made elsewhere. The SDK and the hook call this when SNAFFLE_SERVER is set."""
     _check_usage(report)
     store = member.store
-    if (here := store.get(report.id)) and here["project"] == str(member.project.folder):
+    here = store.get(report.id)
+    if here and here["project"] == str(member.project.folder):
         return Receipt(run=report.id, held=None)  # The reporter shares the server's store.
     name = _name(member, report.id)
     with _writing:
-        if not (known := store.get(name)):
+        known = store.get(name)
+        if not known:
             _begin(member, name, report)
         elif known["expired"]:
             return Receipt(run=name, held=None)  # Its usage is billed already.
         elif report.model and not known["model"]:
             store.name_model(name, report.model)
-        held = _held(store, name, report.first)
+        held = store.count_steps(name)
         if report.first <= held:
             for step in report.steps[held - report.first :]:
                 store.record(name, held, step.event, started=step.started, ended=step.ended)
@@ -98,39 +101,35 @@ def report_run(member: Operator, report: RunReport) -> Receipt:
 @router.delete("/reports/{report}", status_code=204)
 def erase_report(member: Operator, report: Id) -> None:
     """Erase all that a run which you reported said and did. Its usage is kept, for the bill."""
+    name = _name(member, report)
     with _writing:
-        if member.store.get(name := _name(member, report)):
-            retention.erase_run(member.store, name)
+        if member.store.get(name):
+            erase_run(member.store, name)
             member.audit.add("erase", name)
 
 
-def _name(member: Member, reported: str) -> str:
-    """Whatever id is sent, it can only ever name a run that this user has reported to this project."""
+def _name(member: ProjectCaller, reported: str) -> str:
+    """A reported run's id on the server. Whatever is sent, it names only a run of this user in this project."""
     return f"{reported}-{sha256(f'{member.project.name} {member.token.user}'.encode()).hexdigest()[:12]}"
 
 
 def _check_usage(report: RunReport) -> None:
-    """It goes into the bills, where a negative amount would be a refund."""
-    for at, step in enumerate(report.steps):
-        for unit, most in MOST_A_CALL.items() if isinstance(step.event, Reply) else ():
-            if not 0 <= getattr(vars(step.event)["usage"], unit) <= most:
+    """Refuse usage that is absurd or negative, since it goes into the bills."""
+    usages = {at: step.event.usage for at, step in enumerate(report.steps) if isinstance(step.event, Reply)}
+    for at, usage in usages.items():
+        for unit, most in MOST_A_CALL.items():
+            if not 0 <= getattr(usage, unit) <= most:
                 raise InvalidError({f"body.steps.{at}.event.usage.{unit}": f"It must lie between 0 and {most:,}."})
 
 
-def _begin(member: Member, name: str, report: RunReport) -> None:
+def _begin(member: ProjectCaller, name: str, report: RunReport) -> None:
     about = {key: redact(getattr(report, key)) for key in ("role", "task", "model", "harness", "agent")}
     own(member.store, name, member.token.user)
     member.store.start(name, job=name, project=member.project.folder, started=report.started, **about)
     member.audit.add("report", name)
 
 
-def _held(store: Store, run: str, expected: int) -> int:
-    """Reads no more than the end of a trace that is as long as the reporter thinks."""
-    last = store.steps(run, max(0, expected - 1)) or store.steps(run)
-    return last[-1].number + 1 if last else 0
-
-
-def _end(store: Store, name: str, report: RunReport, ending: Ending) -> None:
+def _end(store: Store, name: str, report: RunReport, ending: ReportedEnding) -> None:
     def text(value: str) -> str:
         return storable(redact(value))
 

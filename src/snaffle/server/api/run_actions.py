@@ -14,12 +14,12 @@ from snaffle.run import Pause, Retry, RunEnding, apply_run, ending_of, undo_run
 from snaffle.run.delivery import run_folder
 from snaffle.run.ending import Action
 from snaffle.secrets import holds_secret
-from snaffle.server.api.access import Approver, Member, Operator, Viewer, project_router, sendable
+from snaffle.server.api.access import Approver, Operator, ProjectCaller, Viewer, project_router, sendable
 from snaffle.server.api.runs import RunId, find_run, title_of
-from snaffle.server.api.work import Choice, WorkRow, cancel, require_quota, resumption, submit
-from snaffle.server.errors import ForbiddenError, InvalidError, RefusedError
+from snaffle.server.api.work import ModelChoice, WorkRow, cancel, require_quota, resumption, submit
+from snaffle.server.errors import ApiError, ForbiddenError, InvalidError
 from snaffle.server.usage import own
-from snaffle.server.work import Work, new_id
+from snaffle.server.work import new_id
 from snaffle.task import Task
 
 router = project_router("runs")
@@ -33,7 +33,7 @@ NOT_OFFERED: dict[Action, str] = {
 }
 
 
-class NewRun(Choice):
+class NewRun(ModelChoice):
     prompt: Text = Field(min_length=1)
     check: Text | None = Field(None, description="A shell command that must pass, run in the sandbox.")
 
@@ -63,7 +63,7 @@ def retry_run(member: Operator, run: RunId) -> WorkRow:
 
 @router.post("/runs/{run}/resume", status_code=202)
 def resume_run(member: Operator, run: RunId) -> WorkRow:
-    """Go on from where it stopped. No recorded model call is made again."""
+    """Resume a run from where it stopped. No recorded model call is made again."""
     work = resumption(member, _offering(member, run, "resume"))
     require_quota(member, work.user, work.model)
     return submit(member, work)
@@ -73,17 +73,17 @@ def resume_run(member: Operator, run: RunId) -> WorkRow:
 def cancel_run(member: Operator, run: RunId) -> WorkRow:
     """Stop a run that the server started, or give up one that could go on."""
     found = find_run(member, run)
-    if (work := member.queue.of_job(member.project.name, found["job"])) and work.open:
+    work = member.queue.of_job(member.project.name, found["job"])
+    if work and work.open:
         return cancel(member, work)
     if found["status"] == "unfinished" or not Pause.exists(member.store, run):
-        raise RefusedError("The server can't stop this run: it has ended, belongs to a job, or began elsewhere.")
-    who = member.project.name, member.token.user
-    return submit(member, Work(*who, "drop", title_of(found), ["runs", "drop", run], job=found["job"]))
+        raise ApiError("The server can't stop this run: it has ended, belongs to a job, or began elsewhere.")
+    return submit(member, member.work("drop", title_of(found), ["runs", "drop", run], job=found["job"]))
 
 
 @router.get("/runs/{run}/patch", response_class=Response, responses={200: {"content": {"text/x-patch": {}}}})
 def get_patch(member: Viewer, run: RunId) -> Response:
-    """The changes that it holds, for `git apply`. A patch with a secret in it takes the role approver."""
+    """The changes that a run holds, for `git apply`. A patch with a secret in it takes the role approver."""
     _offering(member, run, "download")
     patch = Path(str(ending_of(member.store, run).patch)).read_bytes()
     if not member.token.has("approver") and holds_secret(patch.decode(errors="replace")):
@@ -94,7 +94,7 @@ def get_patch(member: Viewer, run: RunId) -> Response:
 
 @router.post("/runs/{run}/apply")
 def apply_changes(member: Approver, run: RunId) -> RunEnding:
-    """Merge the changes that it holds into the project, though they have not passed the checks."""
+    """Merge the changes that a run holds into the project, though they have not passed the checks."""
     found = _offering(member, run, "apply")
     apply_run(member.store, run)
     member.audit.add("apply run", run, title_of(found))
@@ -103,29 +103,29 @@ def apply_changes(member: Approver, run: RunId) -> RunEnding:
 
 @router.post("/runs/{run}/undo")
 def undo_changes(member: Approver, run: RunId) -> RunEnding:
-    """Take its changes out of the project again. What was changed since is kept."""
+    """Take a run's changes out of the project again. What was changed since is kept."""
     found = _offering(member, run, "undo")
-    if not (undone := undo_run(member.store, run, member.project.folder)).landed:
-        raise RefusedError(
-            f"The same lines of {', '.join(undone.conflicts)} have changed since, so nothing was undone."
-        )
+    undone = undo_run(member.store, run, member.project.folder)
+    if not undone.landed:
+        raise ApiError(f"The same lines of {', '.join(undone.conflicts)} have changed since, so nothing was undone.")
     member.audit.add("undo run", run, title_of(found))
     return sendable(ending_of(member.store, run))
 
 
-def _offering(member: Member, run: str, action: Action) -> Mapping[Any, Any]:
+def _offering(member: ProjectCaller, run: str, action: Action) -> Mapping[Any, Any]:
     """The run, whose ending must offer this action."""
     found = find_run(member, run)
     work = member.queue.of_job(member.project.name, found["job"])
     if found["status"] == "unfinished" or (work and work.open and work.kind != "run"):
-        raise RefusedError("This run is going on. Wait for it, or cancel it.")
+        raise ApiError("This run is going on. Wait for it, or cancel it.")
     if action not in (step.action for step in ending_of(member.store, run).next_steps):
-        raise RefusedError(NOT_OFFERED[action])
+        raise ApiError(NOT_OFFERED[action])
     return found
 
 
-def _submit_run(member: Member, name: str, title: str, again: Retry, arguments: list[str]) -> WorkRow:
+def _submit_run(member: ProjectCaller, name: str, title: str, again: Retry, arguments: list[str]) -> WorkRow:
     again.save(member.queue.folder(name))  # For a start that fails before there is a run.
     own(member.store, name, member.token.user)
-    who = member.project.name, member.token.user
-    return submit(member, Work(*who, "run", title, [*arguments, f"--job={name}"], again.model, name, name))
+    return submit(
+        member, member.work("run", title, [*arguments, f"--job={name}"], model=again.model, job=name, id=name)
+    )

@@ -11,7 +11,7 @@ from fastapi import Depends, Path, Query
 from snaffle.improve.page.diffs import FileDiff
 from snaffle.run import Pause, RunEnding, ending_of, last_result
 from snaffle.run.run import Status
-from snaffle.server.api.access import Limit, Member, Viewer, project_router, sendable
+from snaffle.server.api.access import Limit, ProjectCaller, Viewer, project_router, sendable
 from snaffle.server.api.work import WorkRow
 from snaffle.server.diffs import shown_diff
 from snaffle.server.errors import NotFoundError
@@ -32,7 +32,7 @@ StepCount = Annotated[int, Query(ge=0, le=ENDLESS)]
 
 
 def _run_id(member: Viewer, run: Annotated[str, Path(max_length=1200)]) -> str:
-    """The SDK lets a program name its runs. An id that holds a slash must be percent-encoded twice."""
+    """The run's id from the path. An SDK run's id may hold a slash, and must then be percent-encoded twice."""
     return unquote(run) if "%" in run and member.store.get(unquote(run)) else run
 
 
@@ -51,7 +51,7 @@ class RunRow:
     agent: str
     model: str
     status: str
-    """That of `snaffle run`, or `unfinished`."""
+    """A status of `snaffle run`, or `unfinished`."""
     started: float
     ended: float | None
     silent_since: float | None
@@ -63,7 +63,7 @@ class RunRow:
 class RunPage:
     runs: list[RunRow]
     next: str | None
-    """Give it as `before`."""
+    """The `before` of the next page, if there is one."""
 
 
 @dataclass(frozen=True)
@@ -123,7 +123,7 @@ def list_runs(
     before: Filter = "",
     limit: Limit = 50,
 ) -> RunPage:
-    """The newest first, of those that match every filter."""
+    """The runs that match every filter, the newest first."""
     if before:
         find_run(member, before)
     wanted = Search(member.project.folder, text, status, agent, model, job, since, until)
@@ -139,7 +139,7 @@ def list_filters(member: Viewer) -> Filters:
 
 @router.get("/runs/{run}")
 def get_run(member: Viewer, run: RunId) -> RunDetail:
-    """What it is doing, or how it ended: its answer, its changes, where those are, and what can be done next."""
+    """What a run is doing, or how it ended: its answer, its changes, where those are, and what can be done next."""
     store, found = member.store, find_run(member, run)
     going = found["status"] == "unfinished"
     result = None if going else last_result(store, run)
@@ -165,13 +165,14 @@ def get_run(member: Viewer, run: RunId) -> RunDetail:
 
 @router.get("/runs/{run}/timeline")
 def get_timeline(member: Viewer, run: RunId, first: StepCount = 0, limit: StepCount = ENDLESS) -> ShownTimeline:
-    """Its steps with their times and causes, and its resource use. To follow it, ask from the next step's number."""
+    """A run's steps with their times and causes, and its resource use. To follow it, ask from the next step on."""
     line = timeline(member.store, find_run(member, run)["id"], first, min(first + limit, ENDLESS))
     return sendable(ShownTimeline(list(map(_shown, line.moments)), _thinned(line.samples), line.cause))
 
 
-def find_run(member: Member, run: str) -> Mapping[Any, Any]:
-    if not (found := member.store.get(run)) or found["project"] != str(member.project.folder):
+def find_run(member: ProjectCaller, run: str) -> Mapping[Any, Any]:
+    found = member.store.get(run)
+    if not found or found["project"] != str(member.project.folder):
         raise NotFoundError("run")
     return found
 
@@ -180,7 +181,7 @@ def title_of(run: Mapping[Any, Any]) -> str:
     return str(run["title"] if run["task"] == Task.id else run["task"])
 
 
-def _rows(member: Member, runs: Sequence[Mapping[Any, Any]]) -> list[RunRow]:
+def _rows(member: ProjectCaller, runs: Sequence[Mapping[Any, Any]]) -> list[RunRow]:
     users = owners_of(member.store, [run["job"] for run in runs])
     names = ("id", "job", "role", "task", "agent", "model", "status", "started", "ended")
     return [
@@ -207,6 +208,6 @@ def _shown(moment: Moment) -> ShownMoment:
 
 
 def _thinned(samples: Sequence[Sample]) -> list[Sample]:
-    """Of each stretch the one with the most memory, since a peak is what kills a step."""
+    """Fewer samples: of each stretch the one with the most memory, since a peak is what kills a step."""
     stride = len(samples) // MOST_SAMPLES + 1
     return [max(samples[at : at + stride], key=attrgetter("memory")) for at in range(0, len(samples), stride)]

@@ -37,7 +37,7 @@ class ShownTrust:
 class Forgiven(Body):
     agent: str = Field(max_length=300)
     model: str = Field("", max_length=300)
-    time: float | None = Field(None, description="That of one error. Default: all of them.")
+    time: float | None = Field(None, description="The time of one error. Default: all of them.")
 
 
 @router.get("/trust")
@@ -45,23 +45,20 @@ def get_trust(member: Viewer) -> ShownTrust:
     """How far each agent and model is trusted, why, and what would change it."""
     harness = member.harness()
     trust = Trust(member.store, harness.root, harness.settings.trust)
-    known = trust.known_under(harness)
-    standings = [
-        TrustRow(str(who), action, standing)
-        for who, actions in known.items()
-        for action, standing in trust.standings(who, actions).items()
-    ]
-    errors = [
-        ErrorRow(**vars(each), requester=str(who), agent=who.agent, model=who.model)
-        for who in known
-        for each in trust.mistakes(who)
-    ]
+    standings: list[TrustRow] = []
+    errors: list[ErrorRow] = []
+    for record in trust.track_records(harness):
+        who = record.requester
+        standings += [TrustRow(str(who), action, standing) for action, standing in record.standings.items()]
+        errors += [
+            ErrorRow(**vars(each), requester=str(who), agent=who.agent, model=who.model) for each in record.mistakes
+        ]
     return sendable(ShownTrust(trust.settings.loosen, standings, errors))
 
 
 @router.post("/trust/forgive")
 def forgive(member: Approver, wanted: Forgiven) -> ShownTrust:
-    """These errors no longer make the agent ask. What it had earned stays lost."""
+    """Forgive errors, so that they no longer make the agent ask. What it had earned stays lost."""
     trust = Trust(member.store, member.project.folder)
     who = next((each for each in trust.known() if (each.agent, each.model) == (wanted.agent, wanted.model)), None)
     if not who or not trust.forgive(who, wanted.time):

@@ -19,7 +19,7 @@ router = APIRouter(tags=["usage"])
 
 
 class QuotaChange(Body):
-    """A cap that is left out stays as it is, and one that is null is removed."""
+    """New caps for a quota. One that is left out stays as it is, and one that is null is removed."""
 
     user: str = Field("", max_length=100, pattern=NO_SPACE, description="Default: everyone together.")
     model: str = Field("", max_length=200, pattern=NO_SPACE, description="Default: all. The provider may be left out.")
@@ -58,14 +58,14 @@ def get_usage(rows: Charges) -> list[Charge]:
 
 @router.get("/usage.csv", response_class=Response, responses={200: {"content": {"text/csv": {}}}})
 def get_usage_csv(rows: Charges) -> Response:
-    """The same rows, for billing."""
+    """The rows of /usage as CSV, for billing."""
     saved_as = {"Content-Disposition": 'attachment; filename="usage.csv"'}
     return Response(as_csv(rows), headers=saved_as, media_type="text/csv")
 
 
 @router.get("/projects/{project}/quotas")
 def list_quotas(member: Viewer) -> list[QuotaUse]:
-    """Each with what it has used this month."""
+    """The quotas, each with what has been used of it this month."""
     quotas = Quotas(member.store, member.project.name)
     users = {LOCAL, "", *(each.user.lower() for each in Tokens(member.store).all() if each.sees(member.project.name))}
     found = quotas.all()

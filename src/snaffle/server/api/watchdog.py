@@ -8,8 +8,8 @@ from fastapi import Query
 from pydantic import Field
 
 from snaffle.errors import InputError
-from snaffle.server.api.access import Approver, Body, Id, Limit, Member, Viewer, project_router, sendable
-from snaffle.server.errors import NotFoundError, RefusedError
+from snaffle.server.api.access import Approver, Body, Id, Limit, ProjectCaller, Viewer, project_router, sendable
+from snaffle.server.errors import ApiError, NotFoundError
 from snaffle.watchdog import learning, review
 from snaffle.watchdog.review import Summary
 from snaffle.watchdog.traffic import Handoff
@@ -35,15 +35,17 @@ class ShownStop:
     @classmethod
     def of(cls, handoff: Handoff) -> "ShownStop":
         said = handoff.verdict
-        about = said.id, handoff.boundary, handoff.time, said.layer, said.reason
-        return cls(*about, shadow=said.action == "allow", wrong=handoff.wrong, kept=handoff.kept)
+        shadow = said.action == "allow"
+        return cls(
+            said.id, handoff.boundary, handoff.time, said.layer, said.reason, shadow, handoff.wrong, handoff.kept
+        )
 
 
 @dataclass(frozen=True)
 class StopPage:
     stops: list[ShownStop]
     next: str | None
-    """Give it as `before`."""
+    """The `before` of the next page, if there is one."""
 
 
 @dataclass(frozen=True)
@@ -85,7 +87,7 @@ def list_stops(member: Viewer, boundary: Name = "", before: Name = "", limit: Li
 
 @router.get("/watchdog/stops/{handoff}")
 def get_stop(member: Viewer, handoff: Id) -> StopDetail:
-    """With its request and its payload."""
+    """One stopped handoff, with its request and its payload."""
     found = _find(member, handoff)
     sides = {name: getattr(found, name) for name in ("request", "payload", "original")}
     return sendable(StopDetail(**vars(ShownStop.of(found)), **sides))
@@ -108,15 +110,16 @@ def learn_profile(member: Approver, wanted: Boundary) -> LearnedProfile:
         raise NotFoundError("boundary")
     learned = review.learn(member.store, folder, wanted.boundary)
     if not learned.path:
-        raise RefusedError(
+        raise ApiError(
             f"A profile takes {learning.FEWEST_HANDOFFS} sound handoffs, and this boundary has {learned.handoffs}."
         )
     member.audit.add("learn profile", wanted.boundary)
     return LearnedProfile(learned.handoffs, learned.rules, str(learned.path.relative_to(folder)), learned.description)
 
 
-def _find(member: Member, name: str) -> Handoff:
+def _find(member: ProjectCaller, name: str) -> Handoff:
     with suppress(InputError):
-        if (found := review.find(member.store, member.project.folder, name)).id == name:
+        found = review.find(member.store, member.project.folder, name)
+        if found.id == name:
             return found
     raise NotFoundError("handoff")

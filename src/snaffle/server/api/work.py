@@ -9,8 +9,8 @@ from pydantic import Field
 
 from snaffle.harness.settings import AgentName
 from snaffle.secrets import redact, redacted
-from snaffle.server.api.access import Body, Id, Limit, Member, Operator, Viewer, project_router, sendable
-from snaffle.server.errors import MODEL, InvalidError, LimitError
+from snaffle.server.api.access import Body, Id, Limit, Operator, ProjectCaller, Viewer, project_router, sendable
+from snaffle.server.errors import MODEL, InvalidError, TooManyError
 from snaffle.server.usage import is_priced, owners_of
 from snaffle.server.work import Kind, State, Work
 from snaffle.store import Stop
@@ -50,42 +50,46 @@ class WorkDetail(WorkRow):
     """What the command prints with --json, once it has ended."""
 
 
-def submit(member: Member, work: Work) -> WorkRow:
+def submit(member: ProjectCaller, work: Work) -> WorkRow:
     member.queue.add(work)
     member.audit.add(work.kind, work.id, work.title)
     return WorkRow.of(work)
 
 
-class Choice(Body):
-    """What every command that calls a model can be told."""
+class ModelChoice(Body):
+    """The agent and the model of a run or a job."""
 
     agent: AgentName | None = Field(None, description="Default: the one in snaffle.toml.")
     model: str | None = Field(None, max_length=200, pattern=MODEL, description="Default: the one in snaffle.toml.")
 
-    def admit(self, member: Member) -> tuple[str, list[str]]:
-        """The model that it comes to, and the command's options."""
-        if not (model := self.model or member.harness().settings.model):
+    def admit(self, member: ProjectCaller) -> tuple[str, list[str]]:
+        """Check the quota, and give the model and the command's options."""
+        model = self.model or member.harness().settings.model
+        if not model:
             raise InvalidError({"body.model": "The project names no model. Enter one, or set it in snaffle.toml."})
         require_quota(member, member.token.user, model)
-        return model, [f"--model={model}", *([f"--agent={self.agent}"] if self.agent else []), "--json"]
+        options = [f"--model={model}", "--json"]
+        if self.agent:
+            options.append(f"--agent={self.agent}")
+        return model, options
 
 
-def require_quota(member: Member, user: str, model: str) -> None:
-    """Refuse work at once that its first model call would be refused for."""
+def require_quota(member: ProjectCaller, user: str, model: str) -> None:
+    """Refuse work at once if a quota would refuse its first model call."""
     try:
         Quotas(member.store, member.project.name).require_room(user, model, priced=is_priced(model))
     except QuotaError as error:
-        raise LimitError(str(error)) from None
+        raise TooManyError(str(error)) from None
 
 
-def resumption(member: Member, run: Mapping[Any, Any]) -> Work:
+def resumption(member: ProjectCaller, run: Mapping[Any, Any]) -> Work:
     """The work that goes on with a run, billed to whoever started it."""
     owner = owners_of(member.store, [run["job"]])[run["job"]]
     arguments = ["runs", "resume", run["id"], "--json"]
     return Work(member.project.name, owner, "resume", run["task"], arguments, run["model"], run["job"])
 
 
-def cancel(member: Member, work: Work) -> WorkRow:
+def cancel(member: ProjectCaller, work: Work) -> WorkRow:
     why = f"{member.token.user} cancelled it."
     if work.open and work.kind in ("run", "resume"):  # First, so that the run finds the reason when it is stopped.
         for run in search(member.store, Search(job=work.job, status="unfinished")):

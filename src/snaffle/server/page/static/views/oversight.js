@@ -42,7 +42,7 @@ export async function alerts(view) {
   const incident = (each) => item({
     badge: pill(each.closed ? "over" : "firing"),
     title: each.alert,
-    detail: [each.text, ...each.done, each.ending].join(" "),
+    detail: [each.text, ...(each.done ?? []), each.ending].join(" "),
     aside: h("small", dotted(ago(each.opened), each.closed && `for ${duration(each.closed - each.opened)}`)),
   });
   const draw = (found) => [
