@@ -1,11 +1,13 @@
 """Every kind of secret through every recorder, report and exporter: none is in what is stored, shown or sent."""
 
 import json
+import re
 import stat
 import subprocess
 import sys
 import zlib
 from contextlib import suppress
+from datetime import UTC, datetime
 
 import pytest
 from fastapi.testclient import TestClient
@@ -129,6 +131,55 @@ def test_a_job_and_its_report(snaffle, model, write, tmp_path):
     files = (path for path in (tmp_path / "out").rglob("*") if path.is_file() and "deliverables" not in path.parts)
     written = [path.read_bytes() for path in files]
     assert not leaks(done.stdout, done.stderr, *written, *stored(state_folder()))
+
+
+def test_an_alert_s_messages(run, snaffle, model, write, monkeypatch):
+    """A message quotes only the alert's name and the project's path. Slack's is escaped, which alters a secret."""
+    monkeypatch.setenv("DB_PASSWORD", "made&up<and>escaped")
+    hooks = Receiver().open()
+    monkeypatch.setenv("CHAT", f"{hooks.url}/made-up-slack-path")
+    names = [f"MARKER {form.format(secret)}" for secret, form in KINDS.values()] + ["made&up<and>escaped"]
+    rest = f'metric = "tokens"\nabove = 0\nwebhook = "{hooks.url}"\nslack = "$CHAT"\n'
+    write({"snaffle.toml": "".join(f"[[alerts]]\nname = '{name}'\n{rest}" for name in names)})
+    model.says(bash(f"echo '{TEXT}'; false"), TEXT)
+
+    try:
+        run(TEXT)
+        until(lambda: len(hooks.posts) == 2 * len(names))
+    finally:
+        hooks.close()
+
+    sent = [post.body for post in hooks.posts]
+    assert not leaks(*sent) and b"escaped" not in b"".join(sent)
+    assert b"made-up-slack-path" not in b"".join(stored(state_folder()))
+
+
+def test_what_is_learnt_from_transcripts(snaffle, model, home, project, write, tmp_path):
+    write({"CLAUDE.md": "Never run `git stash`.\n"})
+    folder = home / ".claude/projects" / re.sub(r"[^A-Za-z0-9]", "-", str(project))
+    folder.mkdir(parents=True)
+    for number in range(3):
+        turns = [("user", TEXT)]
+        for command, failed in ((f"yarn lint '{TEXT}'", True), (f"pnpm lint '{TEXT}'", False), ("git stash", False)):
+            id = f"toolu_{number}_{len(turns)}"
+            output = f"Exit code 1\nzsh: command not found: yarn\n{TEXT}" if failed else TEXT
+            turns.append(("assistant", [{"type": "tool_use", "id": id, "name": "Bash", "input": {"command": command}}]))
+            turns.append(("user", [{"type": "tool_result", "tool_use_id": id, "content": output, "is_error": failed}]))
+        turns += [("assistant", [{"type": "text", "text": TEXT}]), ("user", f"No, that is wrong. Use {TEXT}")]
+        about = {"sessionId": f"session-{number}", "cwd": str(project), "timestamp": datetime.now(UTC).isoformat()}
+        lines = [
+            about | {"type": role, "uuid": f"{number}-{at}", "message": {"id": f"m{number}-{at}", "content": content}}
+            for at, (role, content) in enumerate(turns)
+        ]
+        (folder / f"session-{number}.jsonl").write_text("".join(json.dumps(line) + "\n" for line in lines))
+
+    done = snaffle("learn", *MODEL, "--output", tmp_path / "out", "--json")
+
+    assert {"failure", "correction"} <= {finding["kind"] for finding in done.json["findings"]}
+    assert not leaks(done.stdout, done.stderr, snaffle("learn").stdout)
+    assert not leaks(*(path.read_bytes() for path in (tmp_path / "out").rglob("*") if path.is_file()))
+    assert not leaks(*(request.task for request in model.requests))
+    assert not leaks(*(path.read_bytes() for path in state_folder().rglob("*") if path.is_file()))
 
 
 def test_the_hook(snaffle, project):

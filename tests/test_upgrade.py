@@ -38,8 +38,10 @@ def holds(new, old):
 def reads_the_same(old, snaffle):
     """Every listing is taken before this version first opens the store, since that migrates it."""
 
-    def check(*commands):
+    def check(*commands, meanwhile=None):
         before = [old(*command, "--json").json for command in commands]
+        if meanwhile:
+            meanwhile()
         for command, shown in zip(commands, before, strict=True):
             now = snaffle(*command, "--json").json
             assert shown and holds(now, shown), (command, now, shown)
@@ -190,6 +192,70 @@ def test_a_watchdog_keeps_its_traffic_and_its_profile(old, reads_the_same, proje
     dog, good = Watchdog("lookup", project=project), {"id": "A-7", "plan": "team", "charges": [{"cents": 120}]}
     assert dog.check({"id": "A-7"}, good).is_plausible
     assert dog.check({"id": "A-7"}, good | {"charges": []}).layer == "profile"
+
+
+# Kills the upgrade after its first write, then a new one after its second, and so on up to the commit.
+KILLED_UPGRADES = """
+import itertools, os, signal
+import alembic.command
+from sqlalchemy import Engine, event
+from snaffle.store import Store
+
+def upgrade(fatal):
+    writes = []
+
+    @event.listens_for(Engine, "after_cursor_execute")
+    def written(connection, cursor, statement, *rest):
+        if statement.split()[0] in ("CREATE", "ALTER", "INSERT", "UPDATE", "DELETE"):
+            writes.append(statement)
+        if len(writes) == fatal:
+            print(" ".join(statement.split()), flush=True)
+            os.kill(os.getpid(), signal.SIGKILL)
+
+    event.listen(Engine, "commit", lambda connection: writes and os._exit(0))
+    Store()
+    os._exit(1)
+
+for fatal in itertools.count(1):
+    child = os.fork()
+    if not child:
+        upgrade(fatal)
+    status = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
+    if status != -signal.SIGKILL:
+        raise SystemExit(status)
+"""
+
+
+def test_an_upgrade_that_is_killed_at_any_statement_loses_nothing(
+    old,
+    snaffle,
+    reads_the_same,
+    model,
+    project,
+    write,
+    git,
+    database,  # noqa: F811
+):
+    write({"snaffle.toml": '[permissions]\nask = ["Bash(tee *)"]\n'})
+    model.says(bash("echo one > log"), "Done.", bash("echo two | tee -a log"))
+    done, paused = (old("run", prompt, *MODEL, "--json").json for prompt in ("Begin the journal.", "Add to it."))
+    old("memory", "add", "facts/tests.md", "The tests need Redis.")
+    old("serve", "token", "add", "ci")
+    env = os.environ | {"PYTHONPATH": str(released.source())}
+    subprocess.run([sys.executable, "-c", TRAFFIC.replace("150", "3")], cwd=project, env=env, check=True)
+
+    def kill_upgrades():
+        killed = subprocess.run([sys.executable, "-c", KILLED_UPGRADES], capture_output=True, text=True)
+        assert killed.returncode == 0, killed.stderr
+        assert "ALTER TABLE requests" in killed.stdout and "DELETE FROM runs" in killed.stdout
+        assert old("watchdog", "--json").json[0]["handoffs"] == 3  # The released version can still open it.
+
+    traces = [["runs", "show", run["id"]] for run in (done, paused)]
+    reads_the_same(*traces, ["approvals"], ["memory"], ["serve", "token"], ["watchdog"], meanwhile=kill_upgrades)
+
+    assert [run["id"] for run in snaffle("runs", "--search", "journal", "--json").json] == [done["id"]]
+    assert snaffle("approvals", "approve", paused["request"]).status == 0
+    assert (project / "log").read_text() == "one\ntwo\n"
 
 
 def test_a_sync_is_undone(old, snaffle, project, write):

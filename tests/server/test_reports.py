@@ -13,10 +13,12 @@ from unittest.mock import Mock
 
 import pytest
 from postgres import database  # noqa: F401
+from receivers import until
 
 from snaffle import Guard
 from snaffle.errors import InputError, StoreError
 from snaffle.run import Run
+from snaffle.server import supervisor
 from snaffle.server.tokens import Tokens
 from snaffle.setup.install import hook_command
 from snaffle.store import Store
@@ -73,6 +75,45 @@ def test_the_sdk_reports_its_runs_with_their_cost(server, elsewhere, other):
     (run,) = server.get("runs")["runs"]
     assert (run["status"], run["user"], run["model"], run["usage"]["usd"] > 0) == ("done", "laptop", "gpt-4o", True)
     assert server.get(f"runs/{run['id']}/timeline")["moments"][-1]["event"]["output"] == "A-1 owes 7"
+
+
+CUSTOMERS = """
+from snaffle import Guard
+
+guard = Guard(allow=["look_up"])
+
+@guard.tool
+def look_up(name):
+    return f"{name} owes 7"
+
+for name in ("quenby", "tolliver"):
+    with guard.run(f"What does {name} owe?", id=f"ticket of {name}", subject=name):
+        look_up(name)
+"""
+
+
+@pytest.fixture
+def prompt_upkeep(monkeypatch):
+    monkeypatch.setattr(supervisor, "UPKEEP_SECONDS", 0)
+
+
+def test_erasing_a_subject_erases_the_server_s_copy_and_clears_its_disk(prompt_upkeep, server, elsewhere, other):
+    def on_disk():
+        """Read by another process: closing the file in this one would drop the server's locks on it."""
+        return subprocess.run(["cat", *server.store.folder.glob("snaffle.db*")], capture_output=True).stdout
+
+    subprocess.run([sys.executable, "-c", CUSTOMERS], cwd=other, env=elsewhere, check=True)
+    server.until("runs?status=done", lambda page: len(page["runs"]) == 2)
+    [theirs] = server.get("runs?text=quenby")["runs"]
+
+    subprocess.run([sys.executable, "-m", "snaffle", "erase", "quenby"], cwd=other, env=elsewhere, check=True)
+
+    erased = server.until(f"runs/{theirs['id']}", lambda run: run["expired"])
+    assert (erased["task"], erased["steps"], erased["tool_calls"]) == ("", 0, 1)
+    assert [len(server.get(f"runs?text={name}")["runs"]) for name in ("quenby", "tolliver")] == [0, 1]
+    assert ("erase", theirs["id"]) in [(entry["action"], entry["subject"]) for entry in server.get("audit")]
+    until(lambda: b"quenby" not in on_disk(), seconds=20)
+    assert b"tolliver" in on_disk()
 
 
 def test_the_hook_reports_a_session_at_the_end_of_a_turn(server, elsewhere, other, monkeypatch):

@@ -13,6 +13,7 @@ from snaffle.improve.edits.safety_checks import loosenings
 from snaffle.oversight.alerts import Alerts, PausedError
 from snaffle.run.post_run import check_alerts, require_unpaused
 from snaffle.store import Stop, Store
+from snaffle.workspace.history import History
 
 GOOD, BAD = "Write the answer.\n", "Write nothing.\n"
 
@@ -71,6 +72,24 @@ def test_a_rollback_keeps_the_users_guards_and_work(ended, write, project):
     files = {str(path.relative_to(project)): path.read_text() for path in project.rglob("*") if path.is_file()}
     kept = {"README.md": "New.", "snaffle.toml": guards + settings, ".snaffle/scripts/s.sh": "true"}
     assert files == {"AGENTS.md": "@README.md\n", ".snaffle/memory/a.md": "A."} | kept
+
+
+def test_a_restore_keeps_the_form_of_the_settings_and_is_one_revision_of_the_history(ended, write, project, snaffle):
+    first = '\ufeffmodel = "openai:first"\r\n\r\n# Mine\r\n[permissions]\r\ndeny = []\r\n'
+    second = first.replace("first", "second").replace("[]", '["WebFetch"]')
+    write({"AGENTS.md": GOOD, "snaffle.toml": first})
+    ended()
+    version = Harness.load(project).id
+    write({"AGENTS.md": BAD, "snaffle.toml": second})
+
+    assert snaffle("alerts", "restore", version, "--json").json["files"] == ["AGENTS.md", "snaffle.toml"]
+
+    assert (project / "snaffle.toml").read_bytes().decode() == second.replace("second", "first")
+    assert "Nothing to restore" in snaffle("alerts", "restore", version).stdout
+    history = History(Store().folder, project)
+    [revision] = history.list("rollback")
+    history.undo(revision.id)
+    assert [(project / name).read_bytes().decode() for name in ("AGENTS.md", "snaffle.toml")] == [BAD, second]
 
 
 def test_a_rollback_takes_an_apply_out_whole(ended, write, project, snaffle):

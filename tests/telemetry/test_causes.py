@@ -90,3 +90,16 @@ def test_nothing_outside_the_five_second_window_or_the_run_is_a_cause():
     causes = [each.cause.kind for each in timeline(store, "one").moments]
 
     assert causes == ["call_failed", "call_failed", "out_of_memory"]
+
+
+def test_a_hook_s_verdict_lies_under_the_call_that_it_is_about(run, model, write):
+    events = ("PreToolUse", "PostToolUse")
+    write({"snaffle.toml": "".join(f'[[hooks]]\nevent = "{event}"\ncommand = "true"\n' for event in events)})
+    model.says([bash("echo one"), bash("echo two")])
+
+    moments = {each.number: each for each in timeline(Store(), run()["id"]).moments}
+
+    hooks = [each for each in moments.values() if each.name == "allow" and each.event.verdict.kind == "hook"]
+    assert [(each.event.verdict.source.split()[0], moments[each.parent].event.output.strip()) for each in hooks] == [
+        (event, output) for output in ("one", "two") for event in events
+    ]
