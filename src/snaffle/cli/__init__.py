@@ -44,7 +44,7 @@ class Commands(click.Group):
             ctx.exit(1)
 
     def shell_complete(self, ctx: click.Context, incomplete: str) -> list["CompletionItem"]:
-        """click's own would import every command."""
+        """Complete a command's name, without importing every command as click would."""
         from click.shell_completion import CompletionItem
 
         named = [CompletionItem(name, help=text) for name, text in COMMANDS.items() if name.startswith(incomplete)]

@@ -82,7 +82,7 @@ def _done(result: ToolResult) -> str:
 
 
 def _tells(moment: Moment) -> bool:
-    """Not the system prompt, a note, or the pass of a call that no rule named."""
+    """Whether a step is worth a line: not the system prompt, a note, or the pass of a call that no rule named."""
     match event := moment.event:
         case Judgement():
             return bool(moment.cause or event.verdict.source or event.verdict.action != "allow")
@@ -104,7 +104,7 @@ def _subject(moment: Moment) -> str:
 
 
 def _resources(moment: Moment, line: Timeline) -> tuple[str, str]:
-    """A step that is much shorter than the time between samples has no figures of its own."""
+    """A step's CPU and memory. One much shorter than the time between samples has no figures of its own."""
     samples = line.around(moment.started, moment.ended)
     if not samples or moment.seconds < 0.2 or not isinstance(moment.event, ToolResult | Judgement):
         return "", ""

@@ -21,7 +21,7 @@ class Approver(Protocol):
 
 
 class Nobody:
-    """For a job's runs. A call that no rule names goes ahead, since the sandbox confines it."""
+    """The approver of a job's runs: no person. A call that no rule names goes ahead, since the sandbox confines it."""
 
     present = False
 

@@ -7,7 +7,7 @@ from functools import partial
 from typing import Any
 
 from snaffle.harness import Hook
-from snaffle.harness.read.plugins import matcher_fits
+from snaffle.harness.read.hooks import matcher_fits
 from snaffle.rules import Policy
 from snaffle.sandbox import Result, Sandbox
 from snaffle.store import Journal

@@ -164,7 +164,7 @@ class Hook:
         return worktrees.holding(os.path.realpath(path), self.trees) if self.trees[1:] and "\0" not in path else ""
 
     def _report(self) -> None:
-        """By a process of its own, so that a server that is slow or down never holds up the agent."""
+        """Send the session to the server, in a process of its own, so that a slow server never holds up the agent."""
         if not os.environ.get("SNAFFLE_SERVER"):
             return
         import subprocess
@@ -177,7 +177,7 @@ class Hook:
             self.warning += f"\nsnaffle can't report this session: {error}"
 
     def _needs_oversight(self, ruling: "Ruling") -> bool:
-        """An `ask` that is to be queued does, or may have a standing answer. Others, only by `review_trust`'s notes."""
+        """Whether the queue or trust has a say: for an `ask` that may be queued or answered, or by trust's notes."""
         if ruling.action == "ask" and ruling.source and (not self.can_ask or self.compiled.always):
             return True
         note = f"{self.cache.folder}/{self.event.agent}"

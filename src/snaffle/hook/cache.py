@@ -20,7 +20,7 @@ _MARKS = (("snaffle.toml", ".git"), (".claude", ".codex", ".opencode", "opencode
 
 
 def slow_path() -> "ModuleType":
-    """`sessions`, and with it the rest of snaffle."""
+    """Import `sessions`, and with it the rest of snaffle."""
     if "site" not in sys.modules:  # Under `python -S`, the libraries are not on the path yet.
         __import__("site").main()
 
@@ -30,7 +30,7 @@ def slow_path() -> "ModuleType":
 
 
 def find_project(start: str) -> str:
-    """For a hook that was wired in by hand, with no --project."""
+    """The project around `start`, for a hook that was wired in by hand with no --project."""
     folders = [os.path.realpath(start if os.path.isdir(start) else ".")]
     home = os.path.realpath(os.path.expanduser("~"))
     while (parent := os.path.dirname(folders[-1])) not in (folders[-1], home):

@@ -19,7 +19,7 @@ MADE = "made"
 
 class Spool:
     def __init__(self, state: str, main: str, compiled: Compiled, event: HookEvent) -> None:
-        """`main` is the project in the repository's first worktree."""
+        """The spool of the event's session. `main` is the project in the repository's first worktree."""
         self.folder = f"{state}/{SESSIONS}/{event.agent}-{short_name(main + event.session)}"
         self.state, self.compiled = state, compiled
         self.problem = ""
@@ -30,7 +30,7 @@ class Spool:
             secrets.learn_file(file)
 
     def append(self, events: list[Fields], **more: object) -> None:
-        """`events` are those of `trace`, in their stored form."""
+        """Add a line. `events` are those of `trace`, in their stored form."""
         event, compiled = self._event, self.compiled
         line = {
             "version": SPOOL_VERSION,
@@ -48,7 +48,7 @@ class Spool:
             self.problem = f"snaffle can't record this session: {error}"
 
     def redacted(self, text: str) -> str:
-        """Now, since only the agent's own environment holds its secrets."""
+        """Text with its secrets hidden. It is done here, since only the agent's own environment holds them."""
         rest = f"\n[{len(text) - MAX_TEXT:,} more characters were not recorded]" if len(text) > MAX_TEXT else ""
         # The margin keeps a secret that straddles the cut whole.
         return secrets.redact(text[: 2 * MAX_TEXT])[:MAX_TEXT] + rest
@@ -82,7 +82,7 @@ class Spool:
             os.unlink(f"{self.folder}/{MADE}")
 
     def _add(self, name: str, content: bytes) -> None:
-        """In one write, so that the lines of parallel calls don't mix."""
+        """Append to a file in one write, so that the lines of parallel calls don't mix."""
         if not os.path.isdir(self.folder):
             os.makedirs(self.folder, mode=0o700, exist_ok=True)
         file = os.open(f"{self.folder}/{name}", os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o600)

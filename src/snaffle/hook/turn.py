@@ -58,7 +58,7 @@ class Turn:
             )
 
     def begin(self, prompt: str) -> None:
-        """A turn that was interrupted goes on, so that its changes still meet the sensors."""
+        """Begin a turn. One that was interrupted goes on, so that its changes still meet the sensors."""
         self.checked = self._snapshot.take()
         if not self.open:
             self.start, self.instruction, self.open = self.checked, "", True
@@ -68,7 +68,7 @@ class Turn:
         self.instruction = self._spool.redacted(f"{self.instruction}\n{prompt}".strip())
 
     def after_write(self) -> str:
-        """What to tell the agent."""
+        """Run the write sensors, and give what to tell the agent."""
         named = self._named()
         before, self.checked = self.checked, self._snapshot.take(named)
         if not named and before in ("", self.checked):

@@ -18,7 +18,7 @@ ON_A_REPOSITORY = Usage(30, 900_000, 10_000, cache_read_tokens=830_000, cache_wr
 ON_A_FEW_FILES = Usage(6, 24_000, 1_800, cache_read_tokens=15_000, cache_write_tokens=6_000)
 SMALL_RUN = Usage(2, 900, 90)
 LEAST_RUN = Usage(2, 200, 20)
-"""No run that does anything costs less, so a budget is refused by it where nothing better is known."""
+"""The least that a useful run costs. A budget is refused by it, where nothing better is known."""
 OUTSIDE_PROMPT = 15_000
 """The tokens that Claude Code, Codex or OpenCode add to each call."""
 RECENT, ENOUGH = 30, 3
@@ -27,7 +27,7 @@ GATE_SHARE = 0.6
 """The most of a budget that is set aside for the gate."""
 HEADROOM = 1.25
 SEARCH_RUNS = 2.8
-"""For each learn task, in a search that finds something."""
+"""The runs for each learn task, in a search that finds something."""
 ROLE_RUNS = 1.25
 """A role's conversation, in runs of the agent."""
 
@@ -37,11 +37,11 @@ class RunCost:
     """What one run of the agent costs."""
 
     usage: Usage
-    """Of `runs` runs."""
+    """The total of `runs` runs."""
     runs: int = 1
     basis: str = "a typical run"
     minutes: float = 0.0
-    """Of the job's time, with the other workers busy too."""
+    """Its share of the job's time, with the other workers busy too."""
 
     def per_run(self, unit: str) -> float:
         return self.minutes if unit == "minutes" else float(getattr(self.usage, unit)) / self.runs
@@ -118,14 +118,14 @@ def search_runs(options: Options, learn: int, per_task: bool) -> tuple[float, fl
 
 
 def gate_runs(sealed: Sequence[Task], repeats: int) -> float:
-    """Both sides on each task, and a judge in both orders where there is no grade."""
+    """The runs of the gate: both sides on each task, and a judge in both orders where there is no grade."""
     return repeats * sum(2 if task.graded else 4 for task in sealed)
 
 
 def known_cost(
     store: Store, harness: Harness, model: str, roles: Collection[str] = ("run", "base", "imported")
 ) -> RunCost | None:
-    """From this agent's latest runs in the project. Those with another model are priced as this one's."""
+    """A run's cost, from this agent's latest runs in the project. Another model's are priced as this one's."""
     latest = search(store, Search(harness.root, agent=harness.settings.agent), limit=20 * RECENT)
     rows = [row for row in latest if row["role"] in roles and row["ended"] and row["calls"]]
     own = [Usage.of(row) for row in rows if row["model"] == model][:RECENT]
@@ -149,5 +149,5 @@ def typical_cost(harness: Harness, model: str, tasks: Sequence[Task]) -> RunCost
 
 
 def is_small(harness: Harness, model: str) -> bool:
-    """A guess, since a local model's size is known only after its download."""
+    """Whether the model is small. It is a guess, since a local model's size is known only after its download."""
     return model.lower().startswith("local:") if harness.settings.small_model is None else harness.settings.small_model

@@ -55,7 +55,7 @@ class Deferred:
     """The terms of a benchmark's job: it adapts to each task alone, as published, and the caller scores its runs."""
 
     attempts: int
-    """At each sealed task."""
+    """The runs of each sealed task."""
     settings: Mapping[str, Any]
     """What else sets this job apart from another."""
 
@@ -73,7 +73,7 @@ class Job:
         notes: str = "",
         scorer: Scorer | None = None,
     ) -> None:
-        """`recorded` are earlier runs to draft edits from, `edits` are to be tried, and `notes` are for the editors."""
+        """A job on `tasks`. `edits` are tried too, `notes` go to the editors, and `recorded` runs prompt drafts."""
         self.tasks = list(tasks) if deferred else split(tasks, options.seed)
         self.harness, self.options, self.deferred = harness, options, deferred
         self.edits, self.notes, self.scorer = edits, notes, scorer
@@ -87,7 +87,7 @@ class Job:
             harness.expand(task.instruction)  # An unknown /command is better heard of now.
 
     def plan(self, store: Store, model: str, editor: str | None = None) -> Plan:
-        """Needs no key, and makes no call."""
+        """What the job will cost. It needs no key, and makes no call."""
         planner = self._planner(store, model, editor)
         return planner.plan(planner.usual_cost(store))
 
@@ -140,7 +140,7 @@ class Job:
         return work
 
     async def _pilot(self, work: Work, planner: Planner) -> RunCost:
-        """The first few base runs, which the search needs anyway."""
+        """What a run costs, from the first few base runs, which the search needs anyway."""
         runs = work.trials.runs
         pilot = await replace(work.trials, blind=True).on(self._shuffled_learn()[:PILOT], work.trials.base)
         minutes = fmean(runs.seconds(trial.run) for trial in pilot) / 60 / runs.job.workers.count
@@ -151,7 +151,7 @@ class Job:
         return cost
 
     async def _search_within_budget(self, work: Work, planner: Planner, cost: RunCost) -> None:
-        """The gate's share is set aside first. The search gets the rest, and keeps what it has confirmed."""
+        """Search on what is left once the gate's share is set aside, and freeze what was confirmed."""
         job, ended = work.trials.runs.job, ""
         learn = self._shuffled_learn()[: job.settle("learn tasks", planner.learn_count(cost))]
         if len(learn) < len(self.learn):
@@ -208,7 +208,7 @@ class Job:
         self._keep_lessons(work)
 
     async def _adapt(self, work: Work, trials: Trials, tasks: Sequence[Task]) -> None:
-        """A domain's tasks go in order, since each may use the last one's lesson."""
+        """Search on each task of a domain alone. They go in order, since each may use the last one's lesson."""
         for task in tasks:
             search = Search(trials, work.roles, [task], self.options, work.library)
             await search.run()
@@ -257,7 +257,7 @@ class Job:
         return sorted(self.learn, key=lambda task: sha256(f"{self.options.seed} {task.id}".encode()).digest())
 
     def _commit_before_sealed(self) -> str:
-        """A later state of the project would show editors how a sealed task was done."""
+        """The commit that editors may see. A later one would show how a sealed task was done."""
         commits = sorted({task.project_commit for task in self.sealed if task.project_commit})
         return ask(self.harness.root, "merge-base", "--octopus", *commits) if commits else ""
 

@@ -53,7 +53,7 @@ class Lesson:
     runs: tuple[str, ...] = ()
     """The runs in which it helped."""
     against: tuple[str, ...] = ()
-    """Those in which it failed."""
+    """The runs in which it hurt."""
     idle: int = 0
     """How often it has been tried since it last helped."""
     tasks: frozenset[str] = frozenset()
@@ -92,7 +92,7 @@ class Lesson:
         return self.id == other.id or (written and len(mine & theirs) >= ALIKE * len(mine | theirs))
 
     def merged(self, other: "Lesson") -> "Lesson":
-        """Its own words and edits, with the evidence of both, and the other's later standing."""
+        """This lesson's words and edits, with the evidence of both, and the other's later standing."""
         runs, against = dict.fromkeys((*self.runs, *other.runs)), dict.fromkeys((*self.against, *other.against))
         evidence = replace(self, runs=tuple(runs), against=tuple(against), tasks=self.tasks | other.tasks)
         return replace(evidence, idle=other.idle, retired=other.retired)
@@ -129,7 +129,7 @@ class Library:
         return [lesson for lesson in self.lessons if lesson != self._before.get(lesson.id)]
 
     def recall(self, tasks: Sequence[Task]) -> list[Lesson]:
-        """Of these tasks' domains: the most relevant and best supported first, as many as fit the index."""
+        """The lessons of these tasks' domains: the most relevant and best supported first, as many as fit."""
         words = set(terms(" ".join(text for task in tasks for text in (task.instruction, *(task.files or ())))))
         active = [each for each in self.lessons if not each.retired and each.domain in {task.domain for task in tasks}]
         active.sort(key=lambda each: (-each.confidence * (0.5 + each.relevance(words)), -len(each.edits)))
@@ -180,12 +180,12 @@ class Lessons:
         self._repository = lesson_repository(store, project)
 
     def all(self) -> list[Lesson]:
-        """By domain, and the best supported first."""
+        """Every lesson, by domain, and the best supported first."""
         lessons = map(_read, self._repository.entries())
         return sorted(lessons, key=lambda each: (each.domain, each.retired, -each.confidence, each.id))
 
     def usable(self, base: Candidate, learn: Sequence[Task], sealed: Sequence[Task]) -> list[Lesson]:
-        """Those that a job may try. One that was learnt from a task that is now sealed would be a leak."""
+        """The lessons that a job may try. One that was learnt from a task that is now sealed would be a leak."""
         domains, kept_back = {task.domain for task in learn}, set(map(fingerprint, sealed))
         stored = (each for each in self.all() if each.domain in domains and kept_back.isdisjoint(each.tasks))
         valid = (each for each in stored if is_valid(base, base, each.edits))

@@ -42,10 +42,10 @@ class Planner:
     learn: Sequence[Task]
     sealed: Sequence[Task]
     use: int
-    """Of the sealed tasks."""
+    """The number of this use of the sealed tasks."""
     recorded: int = 0
     attempts: int = 0
-    """In a benchmark's job: at each sealed task."""
+    """The runs of each sealed task, in a benchmark's job."""
 
     def usual_cost(self, store: Store) -> RunCost:
         known = pricing.known_cost(store, self.harness, self.model)
@@ -112,7 +112,7 @@ class Planner:
         return cost.less(self.options.budget, self._gate_runs * HEADROOM)
 
     def learn_count(self, cost: RunCost) -> int:
-        """How many learn tasks that pays for."""
+        """How many learn tasks the search's budget pays for."""
         if not self.measures:
             return len(self.learn)
         left = cost.runs_within(self.search_budget(cost))

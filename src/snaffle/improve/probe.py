@@ -1,4 +1,4 @@
-"""Telling whether one harness beats another on the learn tasks, in as few runs as will do.
+"""Probing: whether one harness beats another on the learn tasks, in as few runs as will do.
 
 The evidence is pairs of runs on one task. Where two harnesses are equal, each pair is as likely to go one way as the
 other, whichever tasks are picked to run again. So the runs go to the few tasks on which the two seemed to differ.
@@ -21,9 +21,9 @@ from snaffle.task import Task
 SCREEN = 8
 RERUNS = 4
 SURE = 2.2
-"""In standard errors. Five wins and no loss reach it."""
+"""The lead, in standard errors, that confirms an edit. Five wins and no loss reach it."""
 SURE_OF_REMEDY = 1.0
-"""A known remedy for trouble that was seen starts with credit."""
+"""The same for a known remedy, which starts with credit since its trouble was seen."""
 LIKELY_SAVING, SURE_SAVING = 0.7, 0.99
 """Levels of the interval of the change in cost."""
 FRESH = 10
@@ -49,9 +49,9 @@ class Match:
     """The certainty that confirms a lead."""
     pruning: bool = False
     pairs: dict[str, list[Pair]] = field(default_factory=dict)
-    """By task."""
+    """The pairs of runs, by task."""
     complete: bool = False
-    """Every task has been run. Until then the tasks favour the challenger, since the champion's worst go first."""
+    """Whether every task has been run. Until then they favour the challenger: the champion's worst go first."""
 
     @property
     def margins(self) -> list[float]:
@@ -136,7 +136,7 @@ class Match:
         return costs([pair.held.run.usage for pair in pairs], [pair.tried.run.usage for pair in pairs])[1:]
 
     def _saves(self, level: float) -> bool:
-        """Failing sooner is no saving, so the challenger must get something right."""
+        """Whether the challenger costs less. Failing sooner is no saving, so it must get something right."""
         change, (_, highest) = cost_change(*self._costs, level)
         return change <= -LEAST_SAVING and highest < 0 and any(pair.tried.score for pair in self.first_pairs)
 
@@ -150,7 +150,10 @@ class Prober:
     async def match(
         self, challenger: Candidate, champion: Candidate, first: Collection[str] = (), only: Collection[str] = ()
     ) -> Match:
-        """`first` are the tasks that the challenger should mend. `only` limits the match to some, to prune on."""
+        """Run the two until it is clear which is better.
+
+        `first` are the tasks that the challenger should mend. `only` limits the match to some, to prune on.
+        """
         examples = {task for edit in (*challenger.edits, *champion.edits) for task in edit.sources}
         tasks = [task for task in self.tasks if task.id not in examples]
         sure = SURE_OF_REMEDY if _adds_remedies(challenger, champion) else SURE
@@ -191,7 +194,7 @@ class Prober:
         return match
 
     async def _play(self, match: Match, start: int, tasks: Sequence[Task]) -> None:
-        """One more pair of runs on each task. One that the provider failed is no evidence."""
+        """Make one more pair of runs on each task. One that the provider failed is no evidence."""
 
         async def pair(task: Task) -> Pair | None:
             sample = start + len(match.pairs.get(task.id, ()))
@@ -206,7 +209,7 @@ class Prober:
             match.pairs.setdefault(played.held.task.id, []).append(played)
 
     async def _margin(self, held: Trial, tried: Trial, pruning: bool) -> float:
-        """By the grade. Without one, by the checks, and then by a judge."""
+        """The challenger's lead on one task: by the grade or, without one, by the checks and then a judge."""
         if held.grade and tried.grade:
             return tried.score - held.score
         if held.standing != tried.standing and (held.passed or tried.passed):

@@ -22,7 +22,7 @@ class Reflection(BaseModel):
 
 
 async def reflect(roles: Roles, evidence: Evidence, matches: Sequence[Match], pruned: Sequence[Edit]) -> Reflection:
-    """A group's matches say what helped, so there the model is asked only to word a lesson."""
+    """What each edit did, and the lesson. A group's matches say what helped, so there the model only words it."""
     reflection = _observed(evidence, matches)
     if evidence.current.edits or len(evidence.tasks) == 1:
         files = evidence.as_files(roles.runs.seconds) | {"chosen.txt": f"{evidence.current.name}\n".encode()}

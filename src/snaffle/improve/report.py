@@ -45,26 +45,26 @@ class Sealed(BaseModel):
     same_budget: float | None = None
     improved: float | None = None
     interval: tuple[float, float] | None = None
-    """Of the gain from base to improved."""
+    """The confidence interval of the gain from base to improved."""
     basis: Basis = "measured"
     """Judged when some task has no grade, so that a model compared the deliverables."""
     use: int = 1
     """This is the nth harness to be tried on these tasks."""
     level: float = 0.95
-    """Of the interval's lower end. It rises with each use."""
+    """The confidence level of the interval's lower end. It rises with each use."""
     wins: int = 0
     losses: int = 0
     intervals: dict[str, tuple[float, float]] = {}
     """The 95 % interval of each of the three scores."""
     calls: dict[str, float] = {}
-    """The mean for a task, under each of the three."""
+    """The mean calls for a task, under each of the three."""
     repeats: int = 1
     """The runs of each side on each task. A task's score is their mean."""
     cost_unit: Literal["usd", "tokens"] = "tokens"
     costs: dict[str, float] = {}
-    """The mean for a task in that unit, under each of the three."""
+    """The mean cost of a task in that unit, under each of the three."""
     cost_change: float | None = None
-    """From base to improved, as a share of the base's cost."""
+    """The change from base to improved, as a share of the base's cost."""
     cost_interval: tuple[float, float] | None = None
     worst_loss: float | None = None
     """The largest loss of score that the tasks do not rule out."""

@@ -10,7 +10,7 @@ from typing import Any
 from snaffle.improve import output
 from snaffle.improve.edits.edit import Candidate
 from snaffle.improve.estimate import Estimate
-from snaffle.improve.evaluation.gate import ROWS, Arms, Outcome, score_of
+from snaffle.improve.evaluation.gate import ROWS, Arms, Measurement, score_of
 from snaffle.improve.evaluation.holdout_usage import use_number
 from snaffle.improve.lessons import Library
 from snaffle.improve.probe import Match
@@ -46,7 +46,7 @@ class Work:
     search: Search | None = None
     adapted: dict[str, Search] = field(default_factory=dict)
     """The searches on one task alone, by task."""
-    outcome: Outcome | None = None
+    outcome: Measurement | None = None
     unscored: dict[str, list[Arms]] = field(default_factory=dict)
     estimate: Estimate | None = None
     stopped: str | None = None

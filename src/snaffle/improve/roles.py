@@ -49,8 +49,9 @@ class Roles:
     def __init__(
         self, runs: RunCache, base: Candidate, without: Collection[str] = (), python: bool = False, commit: str = ""
     ) -> None:
-        """With `python` the roles can read what the agent wrote with it.
+        """The roles for a search from `base`.
 
+        With `python` the roles can read what the agent wrote with it.
         `commit` is the state of the project that editors see: one from before every sealed task was done.
         """
         self.runs, self.base, self.commit, self._python = runs, base, commit, python

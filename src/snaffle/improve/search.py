@@ -42,14 +42,14 @@ log = logging.getLogger(__name__)
 ROUNDS_WITHOUT_MODEL = 4
 FEWEST_TO_HOLD_BACK = 8
 PRUNING_TASKS = (5, 30)
-"""A part that is needed mostly shows it on the first few."""
+"""How many tasks test a part, at first and at most. One that is needed mostly shows it on the first few."""
 
 
 class Search:
     def __init__(
         self, trials: Trials, roles: Roles, tasks: Sequence[Task], options: Options, library: Library, notes: str = ""
     ) -> None:
-        """`notes` is what else the editors should know, such as the findings of `snaffle learn`."""
+        """A search on `tasks`. `notes` is more for the editors to read, such as the findings of `snaffle learn`."""
         self.trials, self.roles, self.options, self.library, self.notes = trials, roles, options, library, notes
         self.tasks = random.Random(options.seed).sample(list(tasks), len(tasks))
         self.single = len(tasks) == 1
@@ -67,7 +67,7 @@ class Search:
         self._remedies: list[Edit] = []
 
     async def run(self, given: Sequence[Sequence[Edit]] = ()) -> None:
-        """`given` are proposals from elsewhere. If the budget ends the search, `best` is the best confirmed so far."""
+        """Search, starting from the `given` proposals. If the budget ends it, `best` is the best confirmed so far."""
         k = self.options.k
         rounds = [range(k)] if self.options.mode == "parallel" else [range(each, each + 1) for each in range(k)]
         if not self.roles.editors or "model-editors" in self.options.without:
@@ -123,14 +123,14 @@ class Search:
         return [*given, *recalled.values(), *([cut] for cut in shorter)]
 
     async def _propose(self, samples: range, known: list[Sequence[Edit]]) -> list[Match]:
-        """Each proposal is probed as soon as it is made."""
+        """Collect the round's proposals, and probe each as soon as it is made."""
         evidence = self._evidence()
         editors = [ModelEditor(self.roles, role, sample) for sample in samples for role in self.roles.editors]
         proposals = [*known, *await self._patterns(with_editors=bool(editors))]
         return await self._probe(proposals, editors, evidence)
 
     async def _patterns(self, with_editors: bool) -> list[Sequence[Edit]]:
-        """The editors that need no model. Remedies come first: only a harness that works has runs to learn from."""
+        """The proposals that need no model. Remedies come first: only a harness that works has runs to learn from."""
         if "pattern-editors" in self.options.without:
             return []
         proposals = self._untried_remedies()
@@ -146,7 +146,7 @@ class Search:
         return proposals
 
     def _untried_remedies(self) -> list[Sequence[Edit]]:
-        """They often work only together, so they are tried so."""
+        """The next set of remedies for the trouble that was seen. They often work only together."""
         small, latest = self.trials.small, list(self.latest.values())
         if not is_troubled(latest, small):
             return []
@@ -218,7 +218,7 @@ class Search:
         return self.matches[first:]
 
     async def _keep(self, proposals: list[Match], compositions: list[Match]) -> bool:
-        """Make what the round confirmed the best harness. Gives whether there was anything."""
+        """Merge what the round confirmed into the best harness. False if it confirmed nothing."""
         won = _ranked([*proposals, *compositions])
         if self.single:
             # The next round builds on the composition, as published. The selector has the last word.
@@ -276,7 +276,7 @@ class Search:
         self.best = runs[0].candidate if runs else self.best
 
     def _seen(self) -> list[Trial]:
-        """The base's runs, the best harness's, and those that tell how each other candidate differed."""
+        """The runs so far: the base's, the best harness's, and those in which another candidate differed."""
         probes = [pair.tried for match in self.matches for pair in match.first_pairs if pair.margin or self.single]
         return list({trial.run.id: trial for trial in (*self.base_runs, *probes, *self.latest.values())}.values())
 
@@ -287,6 +287,6 @@ class Search:
 
 
 def _ranked(matches: Iterable[Match]) -> list[Match]:
-    """Those that the challenger won: the better before the cheaper, and the larger gain or saving first."""
+    """The matches that were won: the better before the cheaper, and the larger gain or saving first."""
     won = (match for match in matches if match.is_won)
     return sorted(won, key=lambda match: (not match.is_better, -match.gain if match.is_better else 0, match.cost))

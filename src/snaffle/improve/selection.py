@@ -22,7 +22,7 @@ class Choice(BaseModel):
 
 
 async def select(roles: Roles, trials: Sequence[Trial], seed: int) -> Trial:
-    """By grade and checks, then blind judgement, agreement and corrections.
+    """The best of one task's runs: by grade and checks, then blind judgement, agreement and corrections.
 
     Among equals the fewest edits win, so the unchanged harness stays unless something beats it.
     """
@@ -52,14 +52,14 @@ async def preferred(roles: Roles, pair: Sequence[Trial]) -> Trial | None:
 
 
 def _shuffled(trials: Sequence[Trial], seed: int) -> list[Trial]:
-    """In an order that says nothing of where they came from."""
+    """The trials in an order that says nothing of where they came from."""
     order = sorted(trials, key=lambda trial: trial.deliverable)
     random.Random(f"{seed} {trials[0].task.id}").shuffle(order)
     return order
 
 
 async def _judged(roles: Roles, order: Sequence[Trial], role: str) -> Trial | None:
-    """The model sees deliverables alone."""
+    """The trial that the model picks, from the deliverables alone."""
     entries = {f"entry-{number}": trial for number, trial in enumerate(order, 1)}
     files = {f"{name}/{path}": content for name, trial in entries.items() for path, content in work_files(trial)}
     task = order[0].task

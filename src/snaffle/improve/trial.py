@@ -19,7 +19,7 @@ from snaffle.trace import ToolResult
 
 SHORT_ANSWER = 200
 TRIES = 3
-"""Of a run that the provider fails."""
+"""How often a run that the provider fails is made."""
 SAMPLES_APART = 1000
 NUMBER = re.compile(rb"-?[\d.,]+")
 # The harness may have written such a line itself, so it counts only if its variable is used.
@@ -65,7 +65,7 @@ class Trial:
 
     @cached_property
     def grounded(self) -> bool:
-        """A check can pass on a guess. An answer about data must come from the data, and a number from a program."""
+        """Whether the answer is no guess: one about data came from the data, and a number from a program."""
         is_data = not any(map(language_of, [self.wanted, *self.run.changed]))
         is_short = sum(len(content) for _, content in self.deliverable) <= SHORT_ANSWER
         if not (is_data and is_short) or self.candidate.harness.settings.agent.startswith("command:"):
@@ -151,7 +151,7 @@ class Trials:
         return Trial(task.blind(), candidate, run, unanswered=True)
 
     async def assess(self, task: Task, candidate: Candidate, run: Run) -> Trial:
-        """Graded under the base harness: a deliverable has to stand without the scripts that helped to make it."""
+        """The trial of a run. It is graded under the base harness, without the scripts that helped to make it."""
         trial = Trial(task.blind(), candidate, run)
         if self.blind or not task.graded:
             return trial
@@ -169,4 +169,4 @@ class TaskRuns:
     after: Trial
     """On a sealed task the frozen harness's run, and on a learn task the latest of the best harness."""
     best: Trial
-    """Its deliverable is kept."""
+    """The run whose deliverable is kept."""

@@ -51,8 +51,8 @@ class Distributed(Protocol):
 
 
 @dataclass
-class Record:
-    """`job.json`."""
+class JobRecord:
+    """What `job.json` holds."""
 
     version: int
     id: str
@@ -60,7 +60,7 @@ class Record:
     decisions: dict[str, Any] = field(default_factory=dict)
 
 
-RECORD = TypeAdapter(Record)
+RECORD = TypeAdapter(JobRecord)
 
 
 @dataclass
@@ -71,11 +71,11 @@ class JobState:
     meter: Meter
     workers: Workers
     folder: Path | None = None
-    record: Record = field(default_factory=lambda: Record(1, "", {}))
+    record: JobRecord = field(default_factory=lambda: JobRecord(1, "", {}))
 
     @classmethod
     def start(cls, store: Store, id: str, limits: Limits, models: Collection[Model], owner: str = "job") -> Self:
-        """A job with the id of an earlier one goes on with that one's spending."""
+        """The state of a job. One with the id of an earlier job goes on with that one's spending."""
         for model in models:
             require_price(model, limits.budget)
         meter = Meter(limits.budget, owner, store.usage(id))
@@ -139,13 +139,13 @@ def open_job(
         yield job, folder
 
 
-def _claim(folder: Path, settings: Mapping[str, Any], version: int, results: Sequence[str]) -> Record:
+def _claim(folder: Path, settings: Mapping[str, Any], version: int, results: Sequence[str]) -> JobRecord:
     file = folder / "job.json"
     if not file.exists():
         for name in results:
             if (folder / name).exists():
                 raise InputError(f"{folder} holds a {name} that is from no job of snaffle's. Choose another --output.")
-        atomic_write(file, RECORD.dump_json(Record(version, uuid.uuid4().hex, dict(settings)), indent=2))
+        atomic_write(file, RECORD.dump_json(JobRecord(version, uuid.uuid4().hex, dict(settings)), indent=2))
     record = load_versioned(file, RECORD, START_AGAIN, version=version)
     if record.version < version:
         raise InputError(

@@ -14,7 +14,7 @@ log = logging.getLogger(__name__)
 T = TypeVar("T")
 LONGEST_PAUSE = 60
 CEILING = Budget(calls=5000)
-"""Of a whole job, unless it is told otherwise."""
+"""The default budget of a whole job."""
 
 
 def usual_count(model: Model) -> int:
@@ -41,7 +41,7 @@ class Workers:
                 raise
 
     async def _through_outages(self, work: Callable[[], Awaitable[T]]) -> T:
-        """A run that waits keeps its worker, so that no other starts, and then goes on from its journal."""
+        """Do the work, waiting out an outage. It keeps its worker meanwhile, so that no other run starts."""
         waited = 0.0
         while True:
             try:

@@ -20,7 +20,7 @@ LISTED_AS = ("max_model_len", "context_length", "context_window", "max_input_tok
 
 
 class _NoRedirect(urllib.request.HTTPRedirectHandler):
-    """A redirect would carry the key to another host."""
+    """Refuses redirects, which would carry the key to another host."""
 
     def redirect_request(self, *_: Any, **__: Any) -> None:
         return None
@@ -50,7 +50,7 @@ def _of_lm_studio(endpoint: Endpoint) -> int | None:
 
 
 def _of_ollama(endpoint: Endpoint) -> int | None:
-    """Ollama chooses the context when it loads a model, and cuts a longer prompt without a word."""
+    """The context that Ollama chose when it loaded the model. It cuts a longer prompt without a word."""
     root, model = _root(endpoint), {"model": endpoint.model}
 
     def loaded() -> int:

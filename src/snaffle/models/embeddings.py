@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 class Embedder:
     def __init__(self, name: str, project: Path) -> None:
-        """`name` is a Hugging Face repository, or a folder that may be relative to `project`."""
+        """Load `name`: a Hugging Face repository, or a folder that may be relative to `project`."""
         self._model = _load(name, project)
 
     def embed(self, texts: Sequence[str]) -> list[Any]:

@@ -36,7 +36,7 @@ class Endpoint:
 
 
 def endpoint(provider: str, model: str) -> Endpoint | None:
-    """None for a provider that is reached through Pydantic AI alone."""
+    """A provider's endpoint, or None if it is reached through Pydantic AI alone."""
     given = {name: value.strip() for name, value in os.environ.items() if value.strip()}
     if provider == "anthropic":
         base = given.get("ANTHROPIC_BASE_URL", "https://api.anthropic.com").rstrip("/") + "/v1"
@@ -56,7 +56,7 @@ def endpoint(provider: str, model: str) -> Endpoint | None:
 
 
 def _openai_paths(provider: str, model: str, base: str) -> tuple[str, ...]:
-    """Servers other than OpenAI's own share only chat completions."""
+    """The dialects that a server speaks. Those other than OpenAI's own share only chat completions."""
     if provider == "openai-chat":
         return (CHAT_PATH,)
     if provider == "openai-responses" or NEEDS_RESPONSES.match(model):

@@ -24,7 +24,7 @@ class MeteredModel:
         return await self.pay(partial(self.inner.ask, request))
 
     async def pay(self, call: Callable[[], Awaitable[Reply]]) -> Reply:
-        """A recorded call counts for the run again. The job has counted it already."""
+        """Make a call, or replay it. A recorded call counts for the run again; the job has counted it already."""
         return await _metered(self.meter, lambda: self.journal.step(Reply, partial(self._send, call)))
 
     @property
@@ -41,7 +41,7 @@ class MeteredModel:
         return min(self.meter.budget.context or self.inner.profile.context, self.inner.profile.context)
 
     async def _send(self, call: Callable[[], Awaitable[Reply]]) -> Reply:
-        """A call that is not in the journal."""
+        """Make a call that is not in the journal."""
         if self.journal.is_stored:
             quotas.require_room(self.journal.store, self.journal.run, self.inner.name, priced=self._is_priced)
         token = wait_listener.set(self._record_wait if self.journal.is_stored else None)

@@ -70,7 +70,7 @@ def current() -> RateLimit:
 
 @contextmanager
 def keeping(pace: RateLimit) -> Iterator[None]:
-    """For the calls made inside, and by the tasks that start there."""
+    """Apply a rate limit to the calls made inside, and by the tasks that start there."""
     token = _chosen.set(pace)
     try:
         yield

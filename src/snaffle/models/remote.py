@@ -35,7 +35,7 @@ class Client(Protocol):
 
 
 class RemoteModel:
-    """A subclass gives `client` and `profile`."""
+    """A model behind an HTTP API. A subclass gives `client` and `profile`."""
 
     endpoint: Endpoint | None = None
     """Set where the gateway can pass an agent's request on as it is."""

@@ -69,7 +69,7 @@ class Retrier:
         return error.kind in ("rate", "down", "fault") or (error.kind == "unreachable" and self.reached)
 
     def _announce(self, state: RetryCallState) -> None:
-        """After a 429, every other call to the model waits too."""
+        """Report a wait. After a 429, every other call to the model waits too."""
         seconds, failure = state.upcoming_sleep, _failure(state)
         log.warning("%s did not answer; trying again in %.0f s", self.name, seconds)
         if failure.kind == "rate":

@@ -13,7 +13,7 @@ SILENCE_SECONDS = 600
 
 
 def open_session(*, own_server: bool = False) -> aiohttp.ClientSession:
-    """A server of snaffle's own needs no proxy, and may think in silence for as long as it likes."""
+    """An HTTP session. A server of snaffle's own needs no proxy, and may think in silence for as long as it likes."""
     timeout = aiohttp.ClientTimeout(sock_connect=30, sock_read=None if own_server else SILENCE_SECONDS)
     return aiohttp.ClientSession(timeout=timeout, trust_env=not own_server)
 

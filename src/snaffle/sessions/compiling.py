@@ -18,7 +18,7 @@ MAX_SECRET_FILES = 20
 
 
 def compile_harness(project: str, state: str, last: Compiled | None) -> Compiled:
-    """If the files can't be read, the last valid rules stay in force."""
+    """What the hook caches of a project. If the files can't be read, the last valid rules stay in force."""
     root = Path(project)
     stamps = {
         path: stamp(path) for path in _watched(root, Path(state))
@@ -51,7 +51,7 @@ def compile_harness(project: str, state: str, last: Compiled | None) -> Compiled
 
 
 def harness_of(compiled: Compiled) -> Harness:
-    """Its rules and settings alone."""
+    """A harness with only the compiled rules and settings."""
     settings = Settings.model_validate_json(compiled.settings)
     rules = tuple(Rule(**each) for each in compiled.rules if each["source"] not in (BUILT_IN, SELF_APPROVAL))
     return replace(Harness.from_files({}, Path(compiled.project)), settings=settings, rules=rules)

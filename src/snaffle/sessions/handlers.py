@@ -34,7 +34,7 @@ class Handlers:
         self._requester = Requester(event.agent, event.model, compiled.requester)
 
     def remember_origin(self) -> None:
-        """At a session's first prompt."""
+        """Record the state that the session starts from, at its first prompt."""
         tidy(self._session.parent)
         if self._event.text.strip() and CANARY not in self._event.text:
             name, harness = run_id(self._session), self._harness

@@ -49,7 +49,7 @@ class Outcomes:
 
 
 def _was_corrected(lines: Sequence[Line]) -> bool:
-    """A session earns no more trust once the user has corrected it."""
+    """Whether the user has corrected the agent, after which the session earns no more trust."""
     prompts = [event["text"] for line in lines for event in line["events"] if event["kind"] == "prompt"]
     return any(map(is_correction, prompts[1:]))
 

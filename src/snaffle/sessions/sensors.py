@@ -28,7 +28,7 @@ class Inspection:
 async def inspect(
     moment: str, harness: Harness, work: InPlace, instruction: str, session: Path | None, head: str | None
 ) -> Inspection:
-    """With a `session` folder to work in, failures that were there before the turn are told from new ones."""
+    """Run the sensors of a moment. With a `session` folder, failures from before the turn are told from new ones."""
     journal = Journal()  # In memory, since a session's events reach the store by its spool.
     baseline = Baseline.in_place(harness, work, session / "past", session.parents[1]) if session else nullcontext()
     async with baseline as before:

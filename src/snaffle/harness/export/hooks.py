@@ -15,7 +15,7 @@ from snaffle.harness.export.settings import open_settings
 from snaffle.harness.export.target import CLAUDE_SETTINGS
 from snaffle.harness.export.twins import without_agents
 from snaffle.harness.guards import PROJECT
-from snaffle.harness.read.plugins import EVENTS
+from snaffle.harness.read.hooks import EVENTS
 from snaffle.rules.wildcard import modern
 from snaffle.vendors import CLAUDE, CODEX, OPENCODE, Vendor
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 from snaffle.errors import InputError
 from snaffle.harness import layout
 from snaffle.harness.formats.documents import Document, strings
-from snaffle.harness.read.plugins import read_hooks
+from snaffle.harness.read.hooks import read_hooks
 from snaffle.harness.read.reading import Reading
 from snaffle.harness.read.servers import read_servers
 from snaffle.rules.rule import STRICTNESS

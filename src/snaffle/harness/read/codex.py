@@ -13,7 +13,7 @@ from snaffle.errors import InputError
 from snaffle.harness import layout
 from snaffle.harness.components import Subagent
 from snaffle.harness.formats.documents import Document, decode, extras, read_toml, string, strings
-from snaffle.harness.read.plugins import read_hooks
+from snaffle.harness.read.hooks import read_hooks
 from snaffle.harness.read.reading import Reading
 from snaffle.harness.read.servers import read_servers
 

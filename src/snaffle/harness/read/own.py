@@ -12,7 +12,7 @@ from snaffle.harness import layout
 from snaffle.harness.components import Example, Hook, Memory, Prompt, Script
 from snaffle.harness.formats.documents import decode, nearest, read_toml
 from snaffle.harness.formats.gitignore import is_glob
-from snaffle.harness.read.plugins import is_matcher
+from snaffle.harness.read.hooks import is_matcher
 from snaffle.harness.read.prompts import TOOLS
 from snaffle.harness.read.reading import Reading
 from snaffle.harness.settings import Settings

@@ -1,4 +1,4 @@
-"""Write some or all of a job's edits: all at once or not at all, and only on the files that the job saw."""
+"""Applying some or all of a job's edits: all at once or not at all, and only to the files that the job saw."""
 
 import time
 from collections.abc import Callable, Collection, Iterator, Sequence
@@ -48,7 +48,7 @@ class Step:
 
     @property
     def exposures(self) -> list[str]:
-        """All that a person must agree to first."""
+        """All that a person must agree to before this edit is written."""
         return [*self.unsandboxed, *self.loosenings]
 
 
@@ -111,7 +111,7 @@ class Adoption:
                 yield ProjectTree(draft.folder), draft
 
     def _present(self, today: Harness, tree: ProjectTree, wanted: Collection[int]) -> set[int]:
-        """The ledger may be wrong: git can have brought the edits in, or taken them out."""
+        """The edits that the files hold. The ledger may be wrong: git can have brought them in, or taken them out."""
         ours = (each for each in self.ledger.standing() if each.job == self.proposal.job and not each.branch)
         recorded = {number for record in ours for number in record.edits}
         for numbers in (recorded, set(), set(wanted), set(self.proposal.numbers)):
@@ -131,7 +131,7 @@ class Adoption:
         return Step(number, edit, before.diff(after), list(dict.fromkeys(found)), texts, loosened)
 
     def _check(self, before: Harness, after: Harness, tree: ProjectTree) -> list[Change]:
-        """The changes from one to the other, unless the files are no longer fit for them."""
+        """The changes from one harness to the other. Raises if the files are no longer fit for them."""
         changes = {}
         for path in self.proposal.base:
             if _differs(path, before, after):

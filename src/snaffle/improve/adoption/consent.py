@@ -1,4 +1,4 @@
-"""An edit that would execute outside the sandbox, or loosen the harness, goes through the queue of approvals."""
+"""Consent: an edit that would execute outside the sandbox, or loosen the harness, waits for approval."""
 
 import shlex
 from collections.abc import Callable

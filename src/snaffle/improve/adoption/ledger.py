@@ -33,7 +33,7 @@ class Record:
     job: str
     time: float
     edits: dict[int, str]
-    """Their names, by their numbers in the job."""
+    """The names of its edits, by their numbers in the job."""
     files: list[str]
     branch: str | None = None
     commit: str | None = None
@@ -111,7 +111,7 @@ class Ledger:
             raise
 
     def _emptied(self, step: Change, now: Entry | None) -> Entry | None:
-        """A file that an apply made and the user added to can't be deleted, but it can lose the apply's lines."""
+        """A file without an apply's lines, where the apply made it and the user has added to it since."""
         original = step.before or (now and Entry(b""))
         steps, conflicts = plan([Change(step.path, step.after, original)], ProjectTree(self.project))
         if conflicts:

@@ -10,7 +10,7 @@ from snaffle.text import counted
 
 
 def loosenings(before: Harness, after: Harness, *, measured: bool) -> list[str]:
-    """One sentence for each. A cut of the user's text counts unless a job has `measured` the harness without it."""
+    """A sentence for each loosening. A cut of the user's text counts, unless a job has `measured` its effect."""
     found = [f"it changes a prohibition in {each}" for each in changed_prohibitions(before, after)]
     old, new = ({(rule.action, rule.text, rule.exceptions) for rule in each.rules} for each in (before, after))
     found += [f"it allows {text}" for action, text, _ in sorted(new - old) if action == "allow"]

@@ -31,7 +31,7 @@ def scripts(harness: Harness) -> list[str]:
 
 
 def _started(harness: Harness) -> dict[str, str]:
-    """Each command, by its description."""
+    """The commands that the harness starts, by their descriptions."""
     hooks = (*harness.hooks, *harness.idle_hooks)
     started = {
         f"a hook on {' of '.join(filter(None, (h.event, h.matcher)))} runs: {h.command}": h.command for h in hooks
@@ -58,7 +58,7 @@ def _in_file(path: str, before: Harness, after: Harness, commands: list[str]) ->
 
 
 def _may_use(command: str, path: str, harness: Harness) -> bool:
-    """A script can import whatever lies beside it, and run whatever it names."""
+    """Whether a script can use a file: it can import whatever lies beside it, and run whatever it names."""
     run = list(scripts_run_by(command, harness.root))
     if path in run or path.endswith((".md", ".mdc", SETTINGS)):
         return path in run

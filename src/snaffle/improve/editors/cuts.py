@@ -15,7 +15,10 @@ PARAGRAPH_BREAK = re.compile(rb"(?<=\n)(?=\r?\n|[-*] |\d+\. )")
 
 
 def cuts(harness: Harness) -> list[Edit]:
-    """The largest first. What forbids something stays, since no task shows what a guardrail is worth."""
+    """An edit that cuts each large section, the largest first.
+
+    What forbids something stays, since no task shows what a guardrail is worth.
+    """
     always_on = [
         *(each.path for each in harness.instructions if not each.globs),
         *(each.path for each in harness.memory),

@@ -25,7 +25,7 @@ class Evidence:
     current: Candidate
     """The harness to edit."""
     runs: Sequence[Trial]
-    """Those of the base first, and then of other harnesses."""
+    """The base's runs first, and then those of other harnesses."""
     candidates: Sequence[tuple[Candidate, str]] = ()
     """Every harness that has been probed, with its result in words."""
     lessons: Sequence[Lesson] = ()

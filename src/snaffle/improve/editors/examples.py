@@ -40,7 +40,7 @@ class Worked:
 async def worked_examples(
     trials: Trials, current: Candidate, tasks: Sequence[Task], runs: Sequence[Trial], rules: Sequence[Edit]
 ) -> list[Edit]:
-    """`rules` state the grader's complaints. They become one edit with the examples that show them."""
+    """The edits that add examples. `rules` state the grader's complaints, and join the same edit."""
     in_code = current.harness.settings.tools.action == "code"
     native = current.harness.settings.agent == "native"
     if current.harness.examples or not (native and (in_code or trials.small)):
@@ -85,7 +85,7 @@ async def _repaired(
 
 
 async def _repair(trials: Trials, current: Candidate, task: Task, run: Trial, rules: Sequence[str]) -> Trial:
-    """One complaint at a time. A change stays if the grader drops that complaint, and has only known ones left."""
+    """Mend a run one complaint at a time. A change stays if that complaint goes, and no new one comes."""
 
     def broken(trial: Trial) -> list[str]:
         return [rule for rule in complaints(trial) if rule in rules]
@@ -122,7 +122,7 @@ async def _repair(trials: Trials, current: Candidate, task: Task, run: Trial, ru
 
 
 def _shortened(before: str, after: str) -> str:
-    """With only the ends of each long passage that was put in. The model will copy its length."""
+    """The rewrite with only the ends of each long passage that it put in. The model will copy its length."""
     old, new, kept = before.splitlines(), after.splitlines(), []
     for tag, _, _, start, end in SequenceMatcher(None, old, new, autojunk=False).get_opcodes():
         kept += [*new[start : start + 2], new[end - 1]] if tag == "insert" and end - start > 3 else new[start:end]
@@ -151,7 +151,7 @@ def _fits(trial: Trial, reply: str) -> bool:
 
 
 def _dissimilar(examples: Sequence[Worked], count: int) -> list[Worked]:
-    """Start with the surest and shortest, then take whichever is least like those already taken."""
+    """Examples that differ: the surest and shortest, then whichever is least like those already taken."""
     left = sorted(examples, key=lambda each: (each.trial.corrections, len(each.reply)))
     words = {each.reply: set(re.findall(r"\w+", each.reply.lower())) for each in examples}
     chosen: list[Worked] = []

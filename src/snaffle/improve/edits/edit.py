@@ -35,7 +35,7 @@ class Edit:
     files: Mapping[str, bytes | None] = field(default_factory=dict)
     appended: Mapping[str, bytes] = field(default_factory=dict)
     settings: Mapping[str, Any] = field(default_factory=dict)
-    """Merged into snaffle.toml: tables by key, and lists by adding to them."""
+    """Settings to merge into snaffle.toml: tables by key, and lists by adding to them."""
     sources: frozenset[str] = frozenset()
     """Tasks whose own work it holds, and which therefore can't test it."""
     replaced: Mapping[str, tuple[tuple[bytes, bytes], ...]] = field(default_factory=dict)
@@ -80,7 +80,7 @@ class Edit:
         return bool(overwritten) or any(mine[key] != theirs[key] for key in mine.keys() & theirs.keys())
 
     def parts(self, before: Harness) -> list["Edit"]:
-        """As edits that can be kept or dropped one by one: each skill, file, passage and table of settings."""
+        """The edit in parts that can be kept or dropped one by one: each skill, file, passage and table of settings."""
         groups: dict[str, dict[str, bytes | None]] = {}
         for path, content in self.files.items():
             groups.setdefault(found[0] if (found := SKILL.match(path)) else path, {})[path] = content
@@ -102,7 +102,7 @@ class Edit:
 
     @classmethod
     def between(cls, before: Harness, after: Harness, *, name: str, author: str, evidence: str) -> "Edit":
-        """Additions are kept as additions, so that two editors' work on one file can be combined."""
+        """The edit from one harness to another. Additions stay additions, so that two on one file can be combined."""
         files: dict[str, bytes | None] = {}
         appended, settings, replaced = {}, {}, {}
         for path in sorted(before.files.keys() | after.files.keys()):
@@ -133,7 +133,7 @@ class Candidate:
     label: str = "base"
     """Its name while it has no edits."""
     locked: frozenset[str] = frozenset()
-    """Of a job's base: the components that no edit may change."""
+    """The components that no edit may change. Only a job's base has any."""
 
     @property
     def name(self) -> str:

@@ -80,7 +80,7 @@ def gives_an_answer(line: str) -> bool:
 
 
 def _answers(trial: Trial) -> Iterator[tuple[str, str]]:
-    """Each with the place where it stood."""
+    """The answers of the trials' tasks, each with the place where it stood."""
     for found in NAMED_ANSWER.finditer(trial.grade.output if trial.grade else ""):
         yield "the grader's output", found["answer"]
     if not (trial.score if trial.grade else trial.passed):
@@ -96,7 +96,10 @@ def _answers(trial: Trial) -> Iterator[tuple[str, str]]:
 
 
 def _states(added: str, written: list[str], answer: tuple[str, ...], asked: list[str], path: list[str]) -> bool:
-    """A long figure is a leak wherever it stands. A small number or a word has to be given as this task's answer."""
+    """Whether a text states an answer.
+
+    A long figure is a leak wherever it stands. A small number or a word has to be given as this task's answer.
+    """
     if not answer or answer not in _phrases(written, len(answer)):
         return False
     if (len(answer) > 2 or any(_digits(word) >= 3 for word in answer)) and answer not in _phrases(asked, len(answer)):
@@ -127,7 +130,7 @@ def _decoded(text: str) -> Iterator[str]:
 
 
 def _words(text: str) -> list[str]:
-    """In lower case, and with each number in one spelling."""
+    """A text's words, in lower case and with each number in one spelling."""
     return [
         f"{Decimal(re.sub('[,_]', '', found[0])).normalize():f}" if found["number"] else found[0].lower()
         for found in WORD.finditer(text[:LONGEST_TEXT])

@@ -59,7 +59,7 @@ def _in_settings(base: Harness, edited: Harness) -> Iterator[str]:
 
 
 def _in_commands(base: Harness, edited: Harness, paths: Sequence[str]) -> Iterator[str]:
-    """Hooks, sensors and scripts run without passing the rules, so they pass them now."""
+    """What the rules forbid in new hooks, sensors and scripts, which run without passing them."""
     policy = Policy(base.rules, base.root, Path.home(), None, base.protected)
     commands = {f"`{command}`": command for command in _commands(edited) - _commands(base)}
     scripts = {path: _text(edited, path) for path in paths if path != SETTINGS and not path.endswith(".md")}
@@ -73,7 +73,7 @@ def _in_commands(base: Harness, edited: Harness, paths: Sequence[str]) -> Iterat
 
 
 def _beside_guards(base: Harness, edited: Harness, paths: Sequence[str]) -> Iterator[str]:
-    """What a guard's script sources or imports is part of that guard, and so is a file that it would find first."""
+    """Changes to what a guard's script sources, imports or would find first, which are part of that guard."""
     guards = {path for path in base.protected if path in base.files and not path.endswith((".toml", ".json"))}
     scripts = [path for path in {*base.files, *edited.files} if not path.endswith((".md", ".toml"))]
     while used := {path for path in scripts if path not in guards and any(_uses(base, each, path) for each in guards)}:

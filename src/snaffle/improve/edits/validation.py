@@ -30,7 +30,7 @@ MENTIONED_SCRIPT = re.compile(r"\.snaffle/scripts/[\w./-]*\w")
 
 
 def editable(path: str, base: Harness) -> bool:
-    """Whatever governs a run is out of reach, but for snaffle.toml, which is checked key by key."""
+    """Whether an editor may change a file. What governs a run is out of reach, but for snaffle.toml's safe keys."""
     if path == SETTINGS:
         return True
     guarded = any(f"{path}/".startswith(f"{guard}/") for guard in base.protected)

@@ -39,7 +39,7 @@ class Side:
         return {"harness": self.harness.id[:16], "agent": self.harness.settings.agent, "model": self.model.name}
 
 
-class Pair(BaseModel):
+class TaskScores(BaseModel):
     id: str
     base: float
     final: float
@@ -51,7 +51,7 @@ class Comparison(BaseModel):
     settings: dict[str, str]
     result: Result
     sealed: Sealed
-    tasks: list[Pair]
+    tasks: list[TaskScores]
     failed_runs: int
     usage: Usage
     warnings: list[str]
@@ -60,7 +60,7 @@ class Comparison(BaseModel):
 def planner_for(
     store: Store, tasks: Sequence[Task], harness: Harness, model: str, options: Options, job: str = ""
 ) -> Planner:
-    """A comparison runs every task but those marked `learn`, which a harness may have been fitted to."""
+    """The planner of a comparison. It leaves out the `learn` tasks, which a harness may have been fitted to."""
     if not (sealed := [task for task in tasks if task.split != "learn"]):
         raise InputError('Every task is marked "learn", so none can measure. Mark some "sealed", or leave the key out.')
     return Planner(harness, model, model, options, (), sealed, use_number(store, sealed, job))
@@ -103,7 +103,7 @@ async def compare_sides(
             f"No verdict. {' '.join(outcome.warnings)} See `snaffle runs`. To start anew, delete {folder}."
         )
     pairs = [
-        Pair(
+        TaskScores(
             id=task,
             base=outcome.score(task, "base"),
             final=outcome.score(task, "improved"),

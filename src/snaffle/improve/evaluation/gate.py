@@ -35,7 +35,7 @@ class Arms:
     """The base run and its plain retries."""
     improved: Trial
     scores: dict[str, float] = field(default_factory=dict)
-    """By row."""
+    """The score of each row."""
 
     @property
     def base(self) -> Trial:
@@ -55,11 +55,11 @@ class Arms:
 
 
 @dataclass(frozen=True)
-class Outcome:
+class Measurement:
     result: Result
     sealed: Sealed
     arms: dict[str, list[Arms]]
-    """By task: one for each repeat."""
+    """Each task's attempts, one for each repeat."""
     warnings: list[str]
 
     def score(self, task: str, row: str) -> float:
@@ -76,7 +76,7 @@ class Gate:
     """Judges where a task has no grade."""
     options: Options
 
-    async def measure(self, tasks: Sequence[Task], frozen: Candidate) -> Outcome:
+    async def measure(self, tasks: Sequence[Task], frozen: Candidate) -> Measurement:
         store, job, changed = self.base.runs.runner.store, self.base.runs.job, self._changes(frozen)
         use, warnings = use_number(store, tasks, job.id), []
         met = await self._pairs(tasks, frozen, fewest_tasks(level_for(use)))
@@ -87,14 +87,14 @@ class Gate:
         if lost := len(met) - len(answered):
             warnings.append(f"The provider failed {counted(lost, 'task')} on one side, and these count for neither.")
         if lost > MOST_UNANSWERED * len(met):
-            return Outcome("unmeasured", Sealed(use=use), {}, [*warnings, "The rest would be no fair sample."])
+            return Measurement("unmeasured", Sealed(use=use), {}, [*warnings, "The rest would be no fair sample."])
         if changed:
             try:
                 await self._retry_all([task for task in tasks if task.id in answered], answered, self.options.repeats)
             except OverBudgetError:
                 warnings.append("The budget ended before the base had had all of its plain retries.")
         self.base.runs.abandon_unfinished()
-        outcome = Outcome("unmeasured", Sealed(), answered, warnings)
+        outcome = Measurement("unmeasured", Sealed(), answered, warnings)
         sealed = summary({row: [outcome.score(task, row) for task in answered] for row in ROWS}, use, changed)
         sealed.basis = "measured" if all(task.graded for task in tasks) else "judged"
         attempts = [arms for each in answered.values() for arms in each]
@@ -123,7 +123,7 @@ class Gate:
             record_use(self.base.runs.runner.store, tasks, self.base.runs.job.id)
 
     async def _pairs(self, tasks: Sequence[Task], frozen: Candidate, fewest: int) -> dict[str, list[Arms]]:
-        """Task by task in a shuffled order, so that if the budget ends, those before that point give the verdict."""
+        """Run both sides task by task, shuffled. If the budget ends, the tasks before that point give the verdict."""
         self._record_use(tasks, frozen)
         job = self.base.runs.job
         order = sorted(tasks, key=lambda task: sha256(task.id.encode()).digest())[: job.settled("sealed tasks")]
@@ -172,20 +172,20 @@ class Gate:
         return tries
 
     async def _scored(self, task: Task, arms: Arms) -> Arms:
-        """A provider's fault is never a score, so such a pair gets none."""
+        """The attempt with its scores. A provider's fault is never a score, so such a pair gets none."""
         if arms.base.unanswered or arms.improved.unanswered:
             return arms
         base, improved = await self._scores(arms.base, arms.improved)
         return replace(arms, scores=dict(zip(ROWS, (base, base, improved), strict=True)))
 
     async def _scores(self, *pair: Trial) -> list[float]:
-        """Without a grade, one of two that pass still loses if the judge prefers the other in both orders."""
+        """The scores of two runs. With no grade, one that passes still loses if the judge prefers the other."""
         scores = [score_of(trial) for trial in pair]
         if not pair[0].grade and all(scores) and (winner := await preferred(self.roles, pair)):
             return [float(trial is winner) for trial in pair]
         return scores
 
-    def _weigh_cost(self, sealed: Sealed, outcome: Outcome) -> None:
+    def _weigh_cost(self, sealed: Sealed, outcome: Measurement) -> None:
         tasks = outcome.arms.values()
         sealed.cost_unit, before, after = statistics.costs(
             [sum((arms.base.run.usage for arms in each), Usage()) for each in tasks],
@@ -200,7 +200,7 @@ class Gate:
 
 
 def score_of(trial: Trial) -> float:
-    """By the grade or, without one, by the check. A run that delivered nothing scores zero."""
+    """A run's score: by the grade or, without one, by the check. One that delivered nothing scores zero."""
     if trial.grade:
         return trial.grade.score
     return float(trial.run.succeeded and bool(trial.run.changes or trial.deliverable))
@@ -271,5 +271,5 @@ def reach(tasks: int, use: int, margin: float) -> str:
 
 
 def _best(trials: Sequence[Trial]) -> Trial:
-    """Chosen without the grader, as a user would have to."""
+    """The best of the retries, chosen without the grader, as a user would have to."""
     return max(trials, key=lambda trial: trial.standing)

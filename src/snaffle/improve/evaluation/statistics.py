@@ -15,12 +15,15 @@ USUAL_DISAGREEMENT = 0.2
 
 
 def level_for(use: int) -> float:
-    """Each look at the same tasks is another chance of luck. At these levels all the chances add up to 4.1 %."""
+    """The confidence level for the nth use of the same tasks.
+
+    Each look at the same tasks is another chance of luck. At these levels all the chances add up to 4.1 %.
+    """
     return 1 - (1 - LEVEL) / use**2
 
 
 def fewest_tasks(level: float = LEVEL) -> int:
-    """With fewer, even winning every task leaves zero inside the interval."""
+    """The fewest tasks that can show a gain. With fewer, even winning all leaves zero inside the interval."""
     return next(n for n in count(1) if _lowest(n, 0, n, level) > 0)
 
 
@@ -83,7 +86,7 @@ def gain_interval(before: Sequence[float], after: Sequence[float], level: float 
 
 
 def score_interval(scores: Sequence[float]) -> tuple[float, float]:
-    """Wilson's, for one share of passes."""
+    """The confidence interval of a mean score: Wilson's, for passes and failures."""
     if _has_fractions(scores):
         middle, error = _padded(scores, (0, 1), 2)
         mean, half = fmean(scores), _z(LEVEL) * error

@@ -67,7 +67,7 @@ def _python(old: str, new: str, failed: Sequence[TestId], left_out: set[str]) ->
 
 
 def _today(failed: Iterable[TestId]) -> list[str]:
-    """How the tests fail now. A complaint that quotes no text or number, as in `assert not True`, tells nothing."""
+    """How the tests fail before the fix. A complaint with no text or number, as in `assert not True`, is left out."""
     complaints = dict.fromkeys(test.complaint for test in failed if re.search(r"[\d'\"]", test.complaint))
     return [f"fails today: {each}" for each in complaints if " at 0x" not in each][:MOST_EXAMPLES]
 

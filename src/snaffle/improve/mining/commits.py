@@ -1,4 +1,4 @@
-"""A project's commits, each parted into its tests and its solution."""
+"""A project's commits, each split into its tests and its solution."""
 
 import os
 import re

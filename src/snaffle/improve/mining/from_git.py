@@ -53,7 +53,7 @@ class GitMiner:
     workers: int = 2
     writer: IssueWriter | None = None
     found: MinedTasks = field(default_factory=MinedTasks)
-    """The newest first. It grows as the work goes, so that an interruption loses nothing."""
+    """The tasks so far, the newest first. It grows as the work goes, so that an interruption loses nothing."""
     _copies: InstalledCopies | None = field(default=None, init=False)
 
     async def mine(self, revisions: str, *, limit: int, most_commits: int) -> None:
@@ -83,7 +83,7 @@ class GitMiner:
         await together(work() for _ in range(self.workers))
 
     def mined(self) -> MinedTasks:
-        """The oldest first, and the newer half sealed: a later workspace holds the solutions of all earlier tasks."""
+        """The tasks, the oldest first and the newer half sealed: a later workspace holds all earlier solutions."""
         tasks = self.found.tasks[::-1]
         learn = (len(tasks) + 1) // 2
         placed = [replace(task, split="learn" if place < learn else "sealed") for place, task in enumerate(tasks)]

@@ -38,7 +38,7 @@ def tasks_from_runs(store: Store, project: Path, limit: int, check: str | None =
 
 
 def _mined(store: Store, project: Path, skipped: list[Skipped]) -> Iterator[tuple[Task, Run]]:
-    """Only the user's own runs have an origin, so those of an improver, sealed ones among them, never come up."""
+    """The runs that can be tasks. Only the user's own have an origin, so a job's runs never come up."""
     ingest_sessions(store)
     query = select(runs.c.id, runs.c.role, runs.c.started, runs.c.score, runs.c.feedback)
     query = query.where(runs.c.project == str(project), runs.c.result.is_not(None))
@@ -82,7 +82,7 @@ def _origin_in_trace(run: Run, row: Mapping[Any, Any], project: Path) -> StartSt
 
 
 def _as_of_today(origin: StartState, project: Path) -> StartState:
-    """Git drops a commit some weeks after a rebase."""
+    """The task, as far as its commit still exists. Git drops a commit some weeks after a rebase."""
     commit = origin.task.project_commit
     if not commit or ask(project, "rev-parse", "-q", "--verify", f"{commit}^{{commit}}"):
         return origin

@@ -71,7 +71,7 @@ def _edits(report: Report, base: Harness, frozen: Candidate) -> list[ShownEdit]:
 
 
 def _fit_to_show(value: object) -> object:
-    """People pass a report on, and judge a diff by it. So it holds no secret, and no character that hides others."""
+    """Text with no secret, and no character that hides others. People pass a report on, and judge a diff by it."""
     if not isinstance(value, str) or isinstance(value, Markup):
         return value
     text = redact(value).replace("\r\n", "\n")

@@ -49,7 +49,7 @@ class Curve:
 
 
 def scores(sealed: Sealed, changed: bool) -> list[Score]:
-    """An unchanged harness would fill all three rows with one figure."""
+    """The chart of the sealed scores. An unchanged harness would fill all three rows with one figure."""
     values = {key: getattr(sealed, key) for key in (ROWS if changed else ["base"])}
     known = {key: value for key, value in values.items() if value is not None}
     return [Score(key, ROWS[key], known[key], sealed.intervals.get(key), sealed.calls.get(key)) for key in known]
@@ -86,6 +86,6 @@ def curve(progress: Sequence[Progress]) -> Curve | None:
 
 
 def _round_step(span: float) -> float:
-    """One that parts the span into at most five."""
+    """A round step that divides the span into at most five."""
     size = 10.0 ** floor(log10(span / 5))
     return next(size * factor for factor in (1, 2, 5, 10) if size * factor * 5 >= span * 0.999)

@@ -52,7 +52,7 @@ class Comparison:
 
 
 def compare(tasks: Sequence[TaskReport], runs: Mapping[str, TaskRuns]) -> list[Comparison]:
-    """The sealed tasks first, and of those the ones that got worse."""
+    """Each task before and after: the sealed tasks first, and of those the ones that got worse."""
     room = min(max(PAGE_CHARACTERS // (6 * len(tasks) or 1), LEAST), MOST)
     compared = [_comparison(task, runs.get(task.id), room) for task in tasks]
     return sorted(compared, key=lambda each: (each.about.split != "sealed", ORDER.index(each.outcome)))

@@ -1,4 +1,4 @@
-"""A patch, parted for showing."""
+"""A patch, split into files and lines for showing."""
 
 import re
 from dataclasses import dataclass
@@ -18,7 +18,7 @@ class FileDiff:
 
 
 def parse(patch: str, characters: int) -> list[FileDiff]:
-    """The files share `characters`. Lines past a file's share are counted, and not kept."""
+    """The files of a patch, which share `characters`. Lines past a file's share are counted, and not kept."""
     parts = re.split(r"^diff --git ", patch, flags=re.MULTILINE)[1:]
     return [_file(part, characters // len(parts)) for part in parts]
 

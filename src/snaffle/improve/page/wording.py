@@ -109,7 +109,7 @@ def percent(share: float | None) -> str:
 
 
 def points(gain: float) -> str:
-    """A bound just beside zero decides the result, so it must not read as zero."""
+    """A share as signed points. A bound just beside zero decides the result, so it must not read as zero."""
     digits = 1 if 0 < abs(gain) < 0.01 else 0
     return f"{100 * gain:+.{digits}f}".replace("-", "\N{MINUS SIGN}") if gain else "0"
 

@@ -25,7 +25,7 @@ class ChatClient:
         return await self.post(self.body(request), request.characters)
 
     async def post(self, body: Json, size: int = 0) -> Reply:
-        """`size` is the request's characters, from which its tokens are estimated if the server counts none."""
+        """Send a request. `size` is its characters, from which its tokens are estimated if the server counts none."""
         endpoint = self._endpoint
         async with transport.open_session(own_server=self._own_server) as session:
             headers = endpoint.headers | {"user-agent": USER_AGENT}

@@ -7,7 +7,7 @@ from snaffle.models.gateway.responses import Responses
 
 MESSAGES, RESPONSES, CHAT = Messages(), Responses(), Chat()
 DIALECTS: dict[str, Dialect] = {dialect.path: dialect for dialect in (MESSAGES, RESPONSES, CHAT)}
-"""By path."""
+"""The dialects, by the path that each is served at."""
 HOOK_PATH = "/hook"
 
 __all__ = ["CHAT", "DIALECTS", "HOOK_PATH", "MESSAGES", "RESPONSES", "Dialect"]

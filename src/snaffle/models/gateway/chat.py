@@ -122,7 +122,7 @@ def _stopped(reason: str, called: bool) -> StopReason:
 
 
 def _usage(counts: Json) -> Usage:
-    """DeepSeek, OpenRouter and LiteLLM each have a name of their own for a part of the cache."""
+    """A reply's tokens. DeepSeek, OpenRouter and LiteLLM each have their own name for a part of the cache."""
     cache = counts.get("prompt_tokens_details") or {}
     return Usage(
         1,
@@ -150,7 +150,7 @@ def _assembled(deltas: Sequence[Json]) -> list[Json]:
 
 
 def _readable(call: Json) -> Json:
-    """Servers parse the arguments of earlier calls, and refuse a conversation in which some are broken."""
+    """A call's arguments as valid JSON. Servers refuse a conversation in which earlier ones are broken."""
     return call | {"function": call["function"] | {"arguments": json.dumps(_call(call).input)}}
 
 

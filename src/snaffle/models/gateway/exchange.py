@@ -23,7 +23,7 @@ class RefusedError(Exception):
         self.status, self.code = status, code
 
     def response(self) -> web.Response:
-        """In a shape that the clients of all three dialects read."""
+        """The error in a shape that the clients of all three dialects read."""
         error = {"type": "invalid_request_error", "code": self.code, "message": str(self)}
         return web.json_response({"type": "error", "error": error}, status=self.status)
 

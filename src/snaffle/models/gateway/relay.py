@@ -1,4 +1,4 @@
-"""For an agent that speaks its provider's dialect: the answer passes as it comes, with the real key added."""
+"""Relaying, for an agent that speaks its provider's dialect: the answer passes as it comes, with the real key added."""
 
 import asyncio
 from functools import partial

@@ -45,7 +45,7 @@ class CallOptions:
     """The agent is the user's program. Its options are kept in translation, and an unknown API ends its run."""
 
     def adjust(self, request: Request) -> Request:
-        """A vendor's agent sets its options for its vendor's models, so they are not passed to another."""
+        """The request with the run's options. A vendor's agent sets its own for its vendor's models, so those go."""
         asked = request if self.own_program else Request(request.messages, request.tools, request.schema)
         longest = min(filter(None, (asked.max_tokens, self.max_tokens)), default=None)
         return replace(asked, sample=self.sample, effort=self.effort, max_tokens=longest)
@@ -73,7 +73,7 @@ class Gateway:
         return max(upstream.outage for upstream in self._upstreams.values())
 
     @asynccontextmanager
-    async def serving(self, door: socket.socket, listener: Listener) -> AsyncIterator[None]:
+    async def serving(self, listening: socket.socket, listener: Listener) -> AsyncIterator[None]:
         app = web.Application(client_max_size=MAX_REQUEST)
         for path, dialect in DIALECTS.items():
             app.router.add_post(path, partial(self._handle, partial(self._call, listener, dialect)))
@@ -84,7 +84,7 @@ class Gateway:
         runner = web.AppRunner(app, access_log=None, shutdown_timeout=0.1)
         try:
             await runner.setup()
-            await web.SockSite(runner, door).start()
+            await web.SockSite(runner, listening).start()
             yield
         finally:
             self._fail(ConnectionAbortedError("the run is over"))
@@ -106,7 +106,7 @@ class Gateway:
             raise self._failure.result()
 
     async def _recorded(self, call: str) -> None:
-        """An agent acts on a call as soon as it has streamed in. In the trace, the whole reply comes first."""
+        """Wait until the reply that made a call is in the trace. An agent acts on a call as soon as it streams in."""
         for exchange in [each for each in self._exchanges if call and call.encode() in each.sent]:
             await exchange.recorded.wait()
 
@@ -140,12 +140,12 @@ class Gateway:
         return web.Response(text=await listener.hook(await request.read(), self._recorded))
 
     async def _models(self, request: web.Request) -> web.StreamResponse:
-        """Clients ask for the list to check their connection."""
+        """The list of models, which clients ask for to check their connection."""
         model = {"id": self._metered.name.partition(":")[2], "object": "model", "created": 1, "owned_by": ""}
         return web.json_response({"object": "list", "data": [model], "has_more": False})
 
     async def _unknown(self, request: web.Request) -> web.StreamResponse:
-        """A program that swallowed this error would give an answer that is not its own."""
+        """End the run. A program that swallowed an error here would give an answer that is not its own."""
         raise ModelError(
             f"The program called {request.method} {request.path[:200]}, an API that the gateway does not serve. "
             f"It serves {', '.join(DIALECTS)}."

@@ -1,4 +1,4 @@
-"""For an agent that doesn't speak its provider's dialect: the model is asked as the native agent asks it."""
+"""Translation, for an agent that doesn't speak its provider's dialect: the model is asked as the native agent asks."""
 
 import json
 from collections.abc import Callable, Sequence
@@ -43,7 +43,7 @@ class Translation:
         pass
 
     def _portable(self, messages: Sequence[Message]) -> list[Message]:
-        """Many chat templates take one system message, and only at the start."""
+        """The messages with one system message at most, at the start, which is all that many chat templates take."""
         opening = list(takewhile(_is_system, messages))
         rest = [self._whole(message) for message in messages[len(opening) :]]
         system = "\n\n".join(message.text for message in opening)

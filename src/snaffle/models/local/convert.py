@@ -73,7 +73,7 @@ def _widened(raw: NDArray[Any]) -> NDArray[np.float32]:
 
 
 def _arranged(name: str, weights: NDArray[np.float32], config: dict[str, Any]) -> NDArray[np.float32]:
-    """llama.cpp rotates neighbouring rows of a head, where Transformers rotates its two halves."""
+    """Weights in llama.cpp's order. It rotates neighbouring rows of a head, where Transformers rotates halves."""
     if ".attn_q." in name:
         heads = config["num_attention_heads"]
     elif ".attn_k." in name:

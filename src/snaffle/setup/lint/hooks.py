@@ -9,7 +9,7 @@ from snaffle.harness import Harness, Hook
 from snaffle.harness.formats.documents import nearest
 from snaffle.harness.guards import scripts_run_by
 from snaffle.harness.layout import SETTINGS
-from snaffle.harness.read.plugins import is_matcher, matcher_fits
+from snaffle.harness.read.hooks import is_matcher, matcher_fits
 from snaffle.setup.lint import agents
 from snaffle.setup.lint.finding import LintFinding
 from snaffle.setup.project import Project

@@ -1,4 +1,4 @@
-"""An agent that guesses at its files, or spends its steps finding them, can be told."""
+"""The briefing: a description of the workspace, for an agent that guesses at its files or spends steps on them."""
 
 from snaffle.improve.editors.heuristics._signs import SCRIPTS, TABULAR, edit_for, kinds
 from snaffle.improve.edits.edit import Edit

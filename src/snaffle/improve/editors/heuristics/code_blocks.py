@@ -1,4 +1,4 @@
-"""A model that fumbles its tools may still write the code."""
+"""Acting in code blocks, for a model that fumbles its tools but can still write the code."""
 
 from snaffle.improve.editors.heuristics._signs import edit_for
 from snaffle.improve.edits.edit import Edit

@@ -1,4 +1,4 @@
-"""An agent that loops, or that feedback does not move, does better to begin again."""
+"""A fresh start after a failure, for an agent that loops or that feedback does not move."""
 
 from snaffle.agents.native import STUCK
 from snaffle.improve.editors.heuristics._signs import edit_for

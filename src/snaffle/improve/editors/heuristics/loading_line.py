@@ -1,4 +1,4 @@
-"""Told that a library is missing, a small model imports it anyway. A block that is begun for it does not."""
+"""A first line that loads the input, for a small model that imports a library though told that it is missing."""
 
 from snaffle.improve.editors.heuristics._signs import edit_for, kinds
 from snaffle.improve.edits.edit import Edit

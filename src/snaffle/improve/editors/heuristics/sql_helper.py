@@ -1,4 +1,4 @@
-"""A question about tabular data is one line of SQL, where parsing the file is many chances to slip."""
+"""A script that runs SQL on tabular files. A query is one line, where parsing the file is many chances to slip."""
 
 from snaffle.improve.editors.heuristics._signs import SCRIPTS, TABULAR, edit_for, kinds
 from snaffle.improve.edits.edit import Edit
