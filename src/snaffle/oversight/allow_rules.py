@@ -4,8 +4,6 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
-import tomlkit
-
 from snaffle.errors import InputError
 from snaffle.harness import Harness, layout
 from snaffle.harness.formats.tables import TomlFile
@@ -60,6 +58,8 @@ def covers(harness: Harness, texts: Sequence[str], call: Call, cwd: Path) -> boo
 
 def save(state: Path, project: Path, rule: str) -> None:
     """Add a rule to snaffle.toml. The rest of the file stays as it was saved, and the change can be undone."""
+    import tomlkit  # Slow to import, and every run imports this module.
+
     settings = _settings(project)
     if rule not in (settings.get(TRAIL) or ()):
         if settings.get(TRAIL) is None:
