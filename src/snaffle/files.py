@@ -1,4 +1,4 @@
-"""Writing a file so that a kill leaves the old content or the new, and working in a folder alone and with room."""
+"""Atomic writes, checks for a full disk, and locks on folders."""
 
 import fcntl
 import os
@@ -16,7 +16,10 @@ LEAST_ROOM = 2**20
 
 
 def atomic_write(path: Path, content: bytes, mode: int = 0o600) -> None:
-    """Makes the folders above it. A file that is there keeps its mode, and a new one is private unless `mode` says."""
+    """Write a file so that a kill leaves its old content or the new, and make the folders above it.
+
+    An existing file keeps its permissions. A new one gets `mode`.
+    """
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = path.with_name(f".{uuid.uuid4().hex}")
     try:
@@ -47,7 +50,7 @@ def free_bytes(folder: Path) -> int:
 
 
 def require_room(folder: Path) -> None:
-    """Call it after a failure. On a full disk that is no fault of the work, and must not be recorded as one."""
+    """Raise if the disk is full, so that a failure which this caused is not recorded as the work's own."""
     if free_bytes(folder) < LEAST_ROOM:
         raise StoreError(f"The disk that holds {folder} is full. Make room, then run the same command again.")
 
@@ -78,6 +81,7 @@ class FolderInUse:
 
 @contextmanager
 def lock_folder(folder: Path) -> Iterator[None]:
+    """Make an output folder, and keep other snaffle processes out of it."""
     from filelock import FileLock, Timeout
 
     lock = FileLock(folder / ".lock", timeout=0)

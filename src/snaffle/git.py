@@ -66,6 +66,22 @@ def names(listing: str | bytes) -> list[str]:
     return [name for name in os.fsdecode(listing).split("\0") if name]
 
 
+def uncommitted(folder: "Folder", *paths: str) -> dict[str, str]:
+    """Each changed or untracked file, by its path from the top of the repository, with its `git status` code."""
+    status = ask(folder, "--no-optional-locks", "status", "--porcelain", "-z", "-uall", "--no-renames", *paths)
+    return {line[3:]: line[:2] for line in names(status)}
+
+
+def tree_changes(folder: "Folder", old: str, new: str) -> dict[str, str]:
+    """Each path that differs between two trees, with its new mode and id as `update-index --index-info` takes them."""
+    fields = names(git(folder, "diff-tree", "-r", "-z", "--no-renames", old, new))
+    changes = {}
+    for line, path in zip(fields[::2], fields[1::2], strict=True):
+        _, mode, _, blob, _ = line.split()
+        changes[path] = f"{mode} {blob}"
+    return changes
+
+
 def listed(paths: "list[str] | set[str]") -> bytes:
     """Input for `-z --stdin`."""
     return os.fsencode("".join(f"{path}\0" for path in paths))

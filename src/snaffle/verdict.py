@@ -5,9 +5,11 @@ from typing import Literal
 
 Action = Literal["allow", "ask", "degrade", "deny"]
 Kind = Literal[
-    "default", "rule", "fault", "hook", "sensor", "check", "watchdog", "person", "trust", "memory", "agent", "grade"
-]
+    "default", "rule", "precaution", "fault", "hook", "sensor", "check", "watchdog", "person", "trust", "memory",
+    "agent", "grade",
+]  # fmt: skip
 
+PRECAUTIONS = ("unknown program", "permissions.unmatched")
 KINDS: dict[str, Kind] = {
     "": "default",
     **dict.fromkeys(("limit", "malformed call", "guard failure"), "fault"),
@@ -35,7 +37,10 @@ class Verdict:
         """The kind of thing that decided. It follows from `source`, so verdicts of every stored version have one.
 
         `default`: nothing matched. `fault`: the guard could not read the call. `check`: the task's own.
+        `precaution`: the rules ask about a call that none of them names.
         """
+        if self.action == "ask" and self.source in PRECAUTIONS:
+            return "precaution"
         first, _, rest = self.source.partition(" ")
         if rest.startswith("hook in "):
             return "hook"

@@ -1,5 +1,6 @@
 """Every way that a run of the user's own can end, and what can be done with it afterwards."""
 
+import json
 import subprocess
 import threading
 
@@ -51,6 +52,19 @@ def test_work_is_held_after_a_switch_of_branch_and_can_be_applied(run, snaffle, 
     assert (result["status"], (project / "a").exists()) == ("needs_human", False) and "on main" in result["reason"]
     assert snaffle("runs", "apply", result["id"], "--json").json["work"] == "landed" and (project / "a").exists()
     assert snaffle("runs", "undo", result["id"], "--json").json["work"] == "undone" and not (project / "a").exists()
+
+
+def test_held_changes_to_a_tasks_own_files_are_applied_though_it_cant_be_retried(
+    run, snaffle, model, write, project, monkeypatch
+):
+    monkeypatch.setenv("DEPLOY_TOKEN", "made-up-5f1c9b27")
+    task = {"instruction": "Go on, with made-up-5f1c9b27.", "files": {"a": "one\n"}, "check": "false"}
+    write({"task.jsonl": json.dumps(task), "snaffle.toml": "[budget]\nattempts = 1"})
+    model.says(bash("echo two >> a"))
+    held = run("--task", "task.jsonl")
+    assert actions(held) == ["apply", "download"]
+
+    assert snaffle("runs", "apply", held["id"]).status == 0 and (project / "a").read_text() == "one\ntwo\n"
 
 
 def test_a_run_that_the_rules_stopped_is_blocked(snaffle, model, write):

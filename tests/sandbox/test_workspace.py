@@ -4,6 +4,7 @@ import pytest
 
 from snaffle.errors import InputError, SandboxError
 from snaffle.sandbox import choose_backend
+from snaffle.workspace import agent_commits
 from snaffle.workspace.copy import Workspace
 from snaffle.workspace.tree import Change, Entry
 
@@ -133,7 +134,7 @@ async def test_the_views_git_settings_never_run_on_the_host(tmp_path, commit, gi
 
     async with sandbox() as box:
         await box.run(f"git commit --allow-empty -m Mine; git config core.fsmonitor '{trap}'")
-        await box.workspace.deliver(box, "agent")
+        await agent_commits.deliver(box, "agent")
     box.workspace.changes()
     box.workspace.reset()
 
@@ -146,13 +147,13 @@ async def test_commits_return_unaltered_on_a_branch_and_nothing_else_moves(proje
     git("remote", "add", "origin", "https://ada:token@example.com/repo")
 
     async with sandbox() as box:
-        assert not (await box.workspace.deliver(box, "agent")).branches
+        assert not (await agent_commits.deliver(box, "agent")).branches
         made = await box.run("echo 2 > a; git commit -qam One; git mv a b; git commit -qm Two; git rev-parse HEAD")
-        assert (await box.workspace.deliver(box, "agent")).branches
-        assert (await box.workspace.deliver(box, "agent")).branches
+        assert (await agent_commits.deliver(box, "agent")).branches
+        assert (await agent_commits.deliver(box, "agent")).branches
         assert "token" not in (await box.run("cat .git/config")).stdout
         with pytest.raises(SandboxError, match="already exists"):
-            await box.workspace.deliver(box, "main")
+            await agent_commits.deliver(box, "main")
 
     assert git("rev-parse", "agent") == made.stdout
     assert git("log", "--format=%s by %an", "main") == "Work by Ada\n"
@@ -165,7 +166,7 @@ async def test_commits_made_without_hidden_files_join_the_real_history(project, 
 
     async with sandbox(view(hidden=[project / "tasks"]), policy=policy(protected=("rules",))) as box:
         await box.run("echo 2 > a; git rm -q --cached rules; git add a; git commit -m Mine")
-        assert (await box.workspace.deliver(box, "agent")).branches
+        assert (await agent_commits.deliver(box, "agent")).branches
 
     assert git("diff", "--name-status", "main", "agent") == "M\ta\n"
     assert git("rev-parse", "agent^") == git("rev-parse", "main")
@@ -173,9 +174,9 @@ async def test_commits_made_without_hidden_files_join_the_real_history(project, 
 
 async def test_the_first_commit_of_a_repository_returns(git, sandbox):
     async with sandbox() as box:
-        assert not (await box.workspace.deliver(box, "agent")).branches
+        assert not (await agent_commits.deliver(box, "agent")).branches
         await box.run("touch a; git add a; git commit -m First")
-        assert (await box.workspace.deliver(box, "agent")).branches
+        assert (await agent_commits.deliver(box, "agent")).branches
 
     assert git("log", "--format=%s", "agent") == "First\n"
 
@@ -190,4 +191,4 @@ async def test_worktrees_and_incomplete_clones_have_a_history(project, commit, g
     async with sandbox(view(project=project.with_name("other"))) as box:
         result = await box.run("git status --short; git log -1 --format=%s; git commit -q --allow-empty -m Mine")
         assert result.stdout == "Second\n"
-        assert (await box.workspace.deliver(box, "agent")).branches
+        assert (await agent_commits.deliver(box, "agent")).branches

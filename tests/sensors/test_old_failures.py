@@ -138,3 +138,20 @@ def test_failed_tests_are_read_by_name(output, names):
 )
 def test_an_instruction_to_make_the_tests_pass_is_recognised(instruction, asks):
     assert bool(asks_for_a_fix(instruction, SensorSettings(name="tests", run="pytest"))) == asks
+
+
+@pytest.mark.parametrize(
+    "report",
+    [
+        "seq 600",  # Cut at the limit of output, into valid base64 of a broken stream.
+        """echo '<?xml version="1.0" encoding="shift_jis"?><a/>'""",
+    ],
+)
+def test_a_report_that_cant_be_read_leaves_the_output_to_go_by(suite, run, model, report):
+    check = f"{report} > /tmp/report.xml; grep -q 'a - b' shop.py || {{ echo FAILED left; exit 1; }}"
+    suite(check, {}, 'report = "/tmp/report.xml"\n[sandbox]\noutput_kb = 1')
+    model.says(BREAK)
+
+    result = run()
+
+    assert result["status"] == "needs_human" and "FAILED left" in result["reason"]

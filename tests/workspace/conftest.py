@@ -3,6 +3,7 @@ import subprocess
 import pytest
 
 from snaffle.sandbox import Confinement, Sandbox, choose_backend
+from snaffle.workspace import agent_commits
 from snaffle.workspace.copy import Workspace
 
 
@@ -43,8 +44,8 @@ def agent(copy, inside):
         async with inside(workspace) as box:
             result = await box.run(f"set -e; {line}")
             assert not result.status, result
-            await workspace.unstash(box)
-            delivery = await workspace.deliver(box, "run")
+            await agent_commits.unstash(box)
+            delivery = await agent_commits.deliver(box, "run")
         changes = {change.path: change for change in workspace.changes()}
         workspace.remove()
         return result.stdout, changes, delivery

@@ -8,7 +8,7 @@ import pytest
 from snaffle.errors import InputError
 from snaffle.rules import Policy, Rule
 from snaffle.sandbox import path_policy
-from snaffle.workspace import apply, pool, view
+from snaffle.workspace import agent_commits, apply, pool, view
 from snaffle.workspace.entry import LARGE
 from snaffle.workspace.patch import how_to_take
 
@@ -119,7 +119,7 @@ async def test_a_package_has_the_whole_repository_and_changes_only_itself(sh, wr
     async with inside(workspace := copy(project=project / "web"), policy=policy) as box:
         read = await box.run("cat node_modules/lib/b ../node_modules/dep; ls ../lib; git log --format=%s")
         wrote = await box.run("echo 2 | tee a ../lib/b; git commit -qam Mine")
-        await workspace.deliver(box, "run")
+        await agent_commits.deliver(box, "run")
 
     assert read.stdout == "lib\ndep\nb\nWork\n" and "undid changes to ../lib/b" in wrote.stderr
     assert [change.path for change in workspace.changes()] == ["a"] and set(workspace.files) == {"a"}

@@ -46,19 +46,23 @@ CALL_CUT_OFF = (
 
 
 class ActionMode(Protocol):
+    """A way in which a model acts."""
+
     async def prepare(self, task: str) -> str:
         """Get ready for a task, and say how the model is to act."""
 
     def examples(self, examples: Sequence[Example]) -> Sequence[Example]:
-        """Those that are written in this way of acting."""
+        """The examples that are written for this way of acting."""
 
     def request(self, messages: Sequence[Message], sample: int) -> Request: ...
 
     async def act(self, reply: Reply) -> tuple[list[ToolResult], Outcome | None]:
-        """What the model is to see next, and an outcome when its turn is over."""
+        """Carry out a reply. Gives what the model is to see next, and an outcome when its turn is over."""
 
 
 class ToolCalls:
+    """The model acts by its provider's own tool calls."""
+
     def __init__(self, tools: Toolbox) -> None:
         self._tools = tools
 
@@ -82,6 +86,8 @@ class ToolCalls:
 
 
 class ConstrainedCalls(ToolCalls):
+    """A small model acts by one JSON call a reply, which a schema constrains."""
+
     def __init__(self, tools: Toolbox, checked: bool) -> None:
         super().__init__(tools)
         self._checked = checked

@@ -89,6 +89,8 @@ class CodeBlocks:
         return saved if saved.failed else result
 
     async def _state(self) -> Note:
+        """The hash of the file that the task asks for, as a step of the journal."""
+
         async def look() -> Note:
             return Note("deliverable's hash", await self._fingerprint(self._file) or "absent")
 

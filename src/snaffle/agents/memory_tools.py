@@ -72,7 +72,7 @@ class MemoryFiles:
         return [(await self._session.journal.step(Note, look)).text]
 
     def resolve(self, call: Call) -> Call:
-        """An instruction file is the project's own, under its rules."""
+        """Turn a call on an instruction file under /memory into one on the project's file, which its rules cover."""
         folder, _, name = (mounted(call) or "").partition("/")
         if folder == form.INSTRUCTIONS and name and "file_path" in call.input:
             return replace(call, input=call.input | {"file_path": name})
@@ -84,7 +84,8 @@ class MemoryFiles:
             return None
         rest = {name: value for name, value in call.input.items() if name != "file_path"}
         verb = "forget" if call.tool == "Write" and not rest["content"].strip() else SERVED_AS[call.tool]
-        self._writes += verb in ("write", "forget")
+        if verb in ("write", "forget"):
+            self._writes += 1
         return Call(f"mcp__snaffle__{verb}", rest | {"path": path}, call.id)
 
     async def execute(self, call: Call) -> ToolResult:
@@ -97,9 +98,8 @@ class MemoryFiles:
                 return ToolResult(call, error=said.reason, failed=said.action == "deny")
             if call.tool == "Read":
                 entries = [self._memory.read(path)]
-                lines = form.as_file(entries[0]).splitlines()[max(given.get("offset") or 1, 1) - 1 :][
-                    : given.get("limit")
-                ]
+                start = max(given.get("offset") or 1, 1) - 1
+                lines = form.as_file(entries[0]).splitlines()[start:][: given.get("limit")]
             elif call.tool == "Glob":
                 entries = self._glob(given["pattern"], path)
                 lines = [f"{MOUNT}/{each.path}" for each in entries]
@@ -137,9 +137,9 @@ class MemoryFiles:
 
 
 async def settle_instructions(session: Session) -> str:
-    """Before a run's changes land. Raises WaitingError while a person has yet to see a change to the instructions.
+    """Have a person approve a change to the instructions by a run that has read untrusted content.
 
-    What a person refuses is taken out of the workspace, and the text that is returned says so.
+    Raises WaitingError until they answer. What they refuse is taken out of the workspace, and the result says so.
     """
     if not session.oversight or not procedural.has_read_untrusted(session.harness, session.journal.events):
         return ""

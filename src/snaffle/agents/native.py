@@ -88,7 +88,8 @@ class NativeAgent:
                 raise ModelError(f"The work is not finished: {reply.unfinished}. {reply.text[:500]}".strip())
             if not reply.unfinished or reply.calls or reply.cut_off or not self._profile.takes_advice:
                 return reply
-            if (reminders := reminders + 1) > REMINDERS:
+            reminders += 1
+            if reminders > REMINDERS:
                 raise ModelError(f"The work is not finished: {reply.unfinished}, {reminders} times in a row.")
             if reply.text.strip():
                 self._messages.append(reply)
@@ -109,7 +110,7 @@ class NativeAgent:
         return replace(request, effort=settings.reasoning_effort, max_tokens=settings.max_reply_tokens)
 
     def _is_nearly_full(self) -> bool:
-        """By the provider's count at its last reply, and an estimate for what came after."""
+        """Whether the context is nearly full, by the provider's last count and an estimate for what came after."""
         since = 0
         for message in reversed(self._messages):
             if isinstance(message, Reply) and message.usage.calls:

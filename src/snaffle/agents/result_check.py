@@ -1,4 +1,4 @@
-"""What a sub-agent or an MCP server hands back does not reach the model unless it is plausible."""
+"""The watchdog's check of what a sub-agent or an MCP server hands back. An implausible result is withheld."""
 
 from contextlib import suppress
 from functools import partial
@@ -21,9 +21,9 @@ async def _judge(session: Session, result: ToolResult) -> Judgement:
     from snaffle.watchdog import HandoffRejectedError, Watchdog  # Most runs have no handoff.
 
     call, seen = result.call, list[Verdict]()
-    name, request = (
-        (call.input["subagent_type"], call.input["prompt"]) if call.tool == "Agent" else (call.tool, call.input)
-    )
+    name, request = call.tool, call.input
+    if call.tool == "Agent":
+        name, request = call.input["subagent_type"], call.input["prompt"]
     # A job's traffic is not the project's own, so no profile is to be learnt from it.
     watchdog = Watchdog(name, project=session.harness.root, record=session.attended)
     with suppress(HandoffRejectedError):

@@ -21,11 +21,13 @@ PAGES = "/tmp/snaffle-output"
 
 @dataclass(frozen=True)
 class Outcome:
+    """What an agent hands back when it stops working."""
+
     output: str = ""
     problem: str = ""
     """Why the agent itself knows that the work is not done."""
     stuck: bool = False
-    """It is repeating itself, so more feedback in this conversation won't help."""
+    """Whether it is repeating itself, so that more feedback in this conversation won't help."""
     finished: bool = True
     """False when the model's last reply was cut off or empty. No passing check outranks that."""
 
@@ -39,6 +41,8 @@ class Agent(Protocol):
 
 @dataclass(frozen=True)
 class Session:
+    """All that an agent is given for one run."""
+
     task: Task
     harness: Harness
     policy: Policy

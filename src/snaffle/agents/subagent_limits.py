@@ -11,7 +11,7 @@ from snaffle.verdict import Verdict
 
 
 def is_granted(subagent: Subagent | None, tool: str) -> bool:
-    """A sub-agent's list names a whole server as `mcp__server` or `mcp__server__*`."""
+    """Whether a sub-agent may use a tool. Its list names a whole server as `mcp__server` or `mcp__server__*`."""
     if not subagent or subagent.tools is None:
         return True
     return f"{tool}__".startswith(tuple(f"{each.removesuffix('__*')}__" for each in subagent.tools))

@@ -67,7 +67,7 @@ class Toolbox:
         self._offer(await self._servers.specs())
 
     async def call(self, call: Call, *, whole: bool = False) -> ToolResult:
-        """What the model is to see of a call. The trace keeps all of it, and so does `whole`."""
+        """Guard a call, make it, and return what the model is to see. With `whole`, long output is not cut."""
         session, memory, asked = self._session, self.memory, call
         call = replace(call, input={name: _whole_number(value) for name, value in call.input.items()})
         if mistake := self._mistake(call):
@@ -77,20 +77,23 @@ class Toolbox:
         before = await self._guard.before_call(served or call)
         if before.verdict.action != "allow":
             return self.refuse(asked, denial(before.verdict))
-        if not served and (mistake := self._mistake(call := before.call)):
-            return self.refuse(asked, f"A hook rewrote the call wrongly. {mistake}")
+        if not served:
+            call = before.call
+            if mistake := self._mistake(call):
+                return self.refuse(asked, f"A hook rewrote the call wrongly. {mistake}")
         self._has_jobs |= call.tool == "Bash" and bool(call.input.get("run_in_background"))
         if call.tool == "Agent":
             result = await watched(session, session.journal.note(await self._agent(call)))
         elif call.tool.startswith(MCP):
             result = await watched(session, await session.journal.step(ToolResult, lambda: self._servers.call(call)))
         else:
-            result = await session.journal.step(
-                ToolResult, lambda: (memory.execute if memory and served else self._execute)(call)
-            )
+            execute = memory.execute if memory and served else self._execute
+            result = await session.journal.step(ToolResult, lambda: execute(call))
         remarks = [before.context, *await self._guard.after_call(replace(result, call=served or call))]
-        remarks += [] if served else self._nested.due(result)
-        remarks += await memory.hints(result) if memory else []
+        if not served:
+            remarks += self._nested.due(result)
+        if memory:
+            remarks += await memory.hints(result)
         output = result.output if whole or call.tool in ("Skill", "Read") else await self._paged(result.output)
         error = "\n".join(filter(None, [await self._paged(result.error), *remarks]))
         return replace(result, call=asked, output=output, error=error)
@@ -121,15 +124,19 @@ class Toolbox:
         shape = self.names[call.tool].parameters
         if call.input.keys() == {UNREADABLE_ARGUMENTS} and UNREADABLE_ARGUMENTS not in shape.get("properties", ()):
             return f"The arguments of {call.tool} are not a valid JSON object. Make the call again."
-        # A server checks its own arguments, against a schema that can say far more.
-        for name, kind in () if call.tool.startswith(MCP) else shape["properties"].items():
+        if call.tool.startswith(MCP):  # A server checks its own arguments, against a schema that can say far more.
+            return ""
+        for name, kind in shape["properties"].items():
             value = call.input.get(name)
             if TYPES.get(type(value)) != kind["type"] and (value is not None or name in shape["required"]):
                 return f"{call.tool} needs {name}, as a JSON {kind['type']}."
         return ""
 
     async def _paged(self, text: str) -> str:
-        """Output past the model's room goes to a file, for it to read a page at a time."""
+        """The text, cut to the model's room.
+
+        All of it then goes to a file, which the model can read a page at a time.
+        """
         if len(text) <= self._session.room:
             return text
         content = text.encode(errors="replace")
@@ -212,7 +219,7 @@ class Toolbox:
 
 
 def _whole_number(value: object) -> object:
-    """JSON does not tell 30.0 from 30, and Gemini sends the first."""
+    """30 for 30.0, which is how Gemini sends an integer."""
     return int(value) if isinstance(value, float) and value.is_integer() else value
 
 

@@ -25,7 +25,7 @@ Place = tuple[str, str]
 
 
 class Checkpoint:
-    """It stores only what changes after it is made."""
+    """Stores what has changed in a workspace's folder since its last save, the view's git history included."""
 
     def __init__(self, folder: Path, run: str) -> None:
         self._folder, self._run = folder, run
@@ -53,7 +53,8 @@ class Checkpoint:
             with suppress(FileNotFoundError, NotADirectoryError):
                 files = tree.scan(_is_left_out, folders)
             for path in (*folders, *files):
-                seen.add(place := (name, path))
+                place = (name, path)
+                seen.add(place)
                 mode, content = FOLDER, b""
                 if status := files.get(path):
                     if self._stamps.get(place) == stamp(status) != 0:
@@ -61,7 +62,8 @@ class Checkpoint:
                     self._stamps[place] = stamp(status)
                     entry = tree.read(path, LARGEST_FILE + 1)
                     mode, content = (entry.mode, entry.content) if entry else (GONE, b"")
-                if self._known.get(place) != (state := (mode, sha256(content).digest())):
+                state = (mode, sha256(content).digest())
+                if self._known.get(place) != state:
                     self._known[place] = state
                     yield place, mode, content
         for place in self._known.keys() - seen:

@@ -17,6 +17,7 @@ from ray.exceptions import AuthenticationError, RayError
 
 from snaffle.cluster.lease import LeasedStore
 from snaffle.cluster.limits import SharedRateLimit
+from snaffle.cluster.messages import WorkerSetup
 from snaffle.cluster.pool import Pool
 from snaffle.cluster.runner import RayRunner
 from snaffle.errors import InputError
@@ -69,9 +70,9 @@ def on_ray(runner: Runner, harness: Harness, workers: int, models: Sequence[Mode
         log.info("On a Ray cluster of %s.", counted(nodes, "node"))
         _warn_of_what_stays(harness)
         size = max(min(workers, nodes), ceil(workers / RUNS_A_WORKER))
-        opening = _variables(harness, models), os.environ[DATABASE_URL], version("snaffle"), mark
+        setup = WorkerSetup(_variables(harness, models), os.environ[DATABASE_URL], version("snaffle"), mark)
         with (
-            closing(Pool(size, opening)) as pool,
+            closing(Pool(size, setup)) as pool,
             rate_limit.keeping(SharedRateLimit(store, rate_limit.current().rate)),
         ):
             yield RayRunner.like(runner, pool=pool)
@@ -79,7 +80,7 @@ def on_ray(runner: Runner, harness: Harness, workers: int, models: Sequence[Mode
 
 def _join(address: str) -> None:
     try:
-        _knock(address)
+        _require_reachable(address)
         ray.init(address, log_to_driver=False, logging_level=logging.ERROR)
     except (OSError, ValueError, RuntimeError, RayError) as error:
         cause = redact(str(error).partition("\n")[0].partition(". ")[0].rstrip("."))
@@ -87,8 +88,8 @@ def _join(address: str) -> None:
         raise InputError(f'No Ray cluster could be joined at "{address}": {cause}. {fix}') from None
 
 
-def _knock(address: str) -> None:
-    """Ray itself would try a wrong address for minutes."""
+def _require_reachable(address: str) -> None:
+    """Fail at once if nothing listens at an address. Ray itself would try it for minutes."""
     if address != "auto":
         head = urlsplit(f"//{address}")
         if "/" in address or not (head.hostname and head.port):
@@ -97,9 +98,9 @@ def _knock(address: str) -> None:
 
 
 def _warn_of_what_stays(harness: Harness) -> None:
-    """A run reads these from the disk, and a guard must not go missing without a word."""
+    """Name the files that a run reads from its node's own disk, since a guard must not go missing without a word."""
     own_skills = {Path(skill.path).parent for skill in harness.skills if skill.path.startswith("~")}
-    profiles = [folder for folder in [harness.root / PROFILES] if folder.is_dir()]
+    profiles = [harness.root / PROFILES] if (harness.root / PROFILES).is_dir() else []
     if paths := [*profiles, *sorted(own_skills), *harness.settings.scope.read]:
         log.warning("Warning: a node sees these only if it has them at the same path: %s", ", ".join(map(str, paths)))
 

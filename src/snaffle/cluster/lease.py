@@ -19,7 +19,7 @@ from snaffle.trace import Event, Prompt, Reply
 
 
 class LeasedStore(Store):
-    """A step, the files that it left and what it cost are one transaction.
+    """A store that holds the lease on one run, and records a step, its files and its cost in one transaction.
 
     Making one takes the run from whoever held it. A node that was only cut off can then record nothing more.
     """
@@ -54,7 +54,7 @@ class LeasedStore(Store):
 
     @contextmanager
     def transaction(self, lock: str = "") -> Iterator[Connection]:
-        """One that starts inside another is part of it."""
+        """A transaction. One that starts inside another is part of it."""
         if connection := getattr(self._open, "connection", None):
             if lock:
                 self._database.lock(connection, lock)

@@ -27,6 +27,8 @@ def _units(usage: Usage) -> dict[str, float]:
 
 
 class SharedMeter(Meter):
+    """A job's meter, as one row in the database."""
+
     def __init__(self, store: Store, job: str, budget: Budget, minutes: float) -> None:
         """`minutes` have passed already."""
         super().__init__(budget, "job")
@@ -71,7 +73,7 @@ class SharedMeter(Meter):
 
 
 class NodeMeter(SharedMeter):
-    """A node can die at any moment, so there a reply is added by the transaction that records it."""
+    """A worker's meter. A node can die at any moment, so a reply's cost is added by the transaction that records it."""
 
     def settle(self, usage: Usage) -> None:
         if not usage.calls:
@@ -79,7 +81,7 @@ class NodeMeter(SharedMeter):
 
 
 class SharedRateLimit(RateLimit):
-    """By the model's name, so jobs that use one database also wait for each other."""
+    """A rate limit in the database. It goes by the model's name, so jobs that share a database wait for each other."""
 
     def __init__(self, store: Store, rate: float | None) -> None:
         super().__init__(rate)
@@ -90,7 +92,8 @@ class SharedRateLimit(RateLimit):
         left = select(model_paces.c.free_at - NOW, model_paces.c.closed_until - NOW).where(model_paces.c.model == model)
         with self._store.transaction(lock=f"pace {model}") as connection:
             found = Line(*connection.execute(left).first() or ())
-            yield (line := replace(found))
+            line = replace(found)
+            yield line
             if line != found:
                 times = {"free_at": NOW + line.free_in, "closed_until": NOW + line.closed_for}
                 row = upsert(model_paces).values(model=model, **times)

@@ -19,7 +19,7 @@ class LocalResumeRunner(Runner):
         return cls(**{field.name: getattr(runner, field.name) for field in fields(Runner)}, **more)
 
     async def _workspace(self, folder: Path, task: Task, harness: Harness, after: str = "") -> Workspace:
-        """From here on the run's files are those on this disk."""
+        """A new workspace with the run's checkpoint laid on it. From then on, its files on this disk count."""
         workspace = await super()._workspace(folder, task, harness, after)
         await asyncio.to_thread(checkpoint.restore, self.store, folder.name, folder)
         with self.store.transaction() as connection:

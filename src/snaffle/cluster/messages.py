@@ -12,6 +12,18 @@ from snaffle.task import Task
 
 
 @dataclass(frozen=True)
+class WorkerSetup:
+    """What a worker is given when it starts."""
+
+    variables: dict[str, str]
+    database: str
+    release: str
+    """The version of snaffle that it must have."""
+    mark: str
+    """A row of `run_holders`, by which a node that has another address for the database proves that it is the same."""
+
+
+@dataclass(frozen=True)
 class Order:
     """A run to make or, with `graded`, one to grade."""
 
@@ -25,7 +37,7 @@ class Order:
     hidden: tuple[Path, ...]
     budget: Budget | None
     minutes: float
-    """How many of the budget's have passed."""
+    """The minutes of the budget that have passed."""
     rate: float | None
     role: str = "run"
     sample: int = 0

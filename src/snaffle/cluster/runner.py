@@ -27,14 +27,14 @@ from snaffle.workspace.copy import Workspace
 
 log = logging.getLogger(__name__)
 
-PARCELS_KEPT = 8
+ARCHIVES_KEPT = 8
 
 
 @dataclass(frozen=True, kw_only=True)
 class RayRunner(LocalResumeRunner):
     pool: Pool
-    _parcels: dict[object, asyncio.Task[Any]] = field(default_factory=dict)
-    _lent: set[Path] = field(default_factory=set)
+    _archives: dict[object, asyncio.Task[Any]] = field(default_factory=dict)
+    _warned_of: set[Path] = field(default_factory=set)
 
     def share(self, meter: Meter, job: str) -> Meter:
         return SharedMeter.taking_over(meter, self.store, job)
@@ -42,7 +42,7 @@ class RayRunner(LocalResumeRunner):
     async def run(
         self, task: Task, harness: Harness, *, role: str = "run", sample: int = 0, branch: bool = False
     ) -> Run:
-        """An agent's commits come back as changed files alone, not on a branch."""
+        """Run a task on a worker. An agent's commits come back as changed files alone, not on a branch."""
         name = self.identify(task, harness, role, sample)
         folder = work_folder(self.store, name)
         # It is finished, or its files are on this machine: on its disk, or with its container engine.
@@ -57,13 +57,14 @@ class RayRunner(LocalResumeRunner):
         return run
 
     async def score(self, task: Task, harness: Harness, run: Run) -> Grade:
-        if self.store.trace(name := f"{run.id}-grade") or not task.grade or task.environment.contained:
+        name = f"{run.id}-grade"
+        if self.store.trace(name) or not task.grade or task.environment.contained:
             return await super().score(task, harness, run)
         grade: Grade = await self._send(name, task, harness, graded=replace(run, trace=()))
         return grade
 
     async def _send(self, name: str, task: Task, harness: Harness, **work: Any) -> Any:
-        project = await self._parcel(task, harness) if task.files is None else None
+        project = await self._archive(task, harness) if task.files is None else None
         meter = self.job_meter
         order = Order(
             name,
@@ -81,8 +82,8 @@ class RayRunner(LocalResumeRunner):
         )
         return await self.pool.do(order, project)
 
-    async def _parcel(self, task: Task, harness: Harness) -> object:
-        """Tasks that start from the same files share one, which Ray sends to each node once."""
+    async def _archive(self, task: Task, harness: Harness) -> object:
+        """The packed workspace. Tasks that start from the same files share one, which Ray sends to each node once."""
         key = (
             harness.id,
             repr(task.environment),
@@ -90,16 +91,16 @@ class RayRunner(LocalResumeRunner):
             task.hidden_paths,
             *sorted(task.uncommitted.items()),
         )
-        packing = self._parcels.pop(key, None) or asyncio.create_task(self._pack(task, harness))
-        self._parcels[key] = packing
-        if len(self._parcels) > PARCELS_KEPT:
-            del self._parcels[next(iter(self._parcels))]
+        packing = self._archives.pop(key, None) or asyncio.create_task(self._pack(task, harness))
+        self._archives[key] = packing
+        if len(self._archives) > ARCHIVES_KEPT:
+            del self._archives[next(iter(self._archives))]
         return await asyncio.shield(packing)
 
     async def _pack(self, task: Task, harness: Harness) -> object:
         with tempfile.TemporaryDirectory(dir=self.store.folder) as scratch:
             workspace = await self._workspace(Path(scratch), task, harness)
-            for folder in sorted({workspace.path / name for name in workspace.lent} - self._lent):
+            for folder in sorted({workspace.path / name for name in workspace.lent} - self._warned_of):
                 log.warning("Warning: %s is not sent. A node sees it only if it has it at the same path.", folder)
-                self._lent.add(folder)
+                self._warned_of.add(folder)
             return await asyncio.to_thread(lambda: ray.put(workspace_archive.pack(workspace)))

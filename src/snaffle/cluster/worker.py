@@ -4,13 +4,11 @@ import asyncio
 import os
 import socket
 import uuid
-from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any, cast
 
 from filelock import FileLock, Timeout
 from sqlalchemy import select
@@ -18,7 +16,7 @@ from sqlalchemy import select
 from snaffle.cluster import checkpoint, workspace_archive
 from snaffle.cluster.lease import LeasedStore
 from snaffle.cluster.limits import NodeMeter, SharedRateLimit
-from snaffle.cluster.messages import Failure, Order
+from snaffle.cluster.messages import Failure, Order, WorkerSetup
 from snaffle.cluster.tables import run_holders
 from snaffle.errors import InputError, SnaffleError
 from snaffle.harness import Harness
@@ -39,7 +37,7 @@ _connect = cache(connect)
 class NodeRunner(Runner):
     store: LeasedStore
     project: bytes | None = None
-    """A parcel, for a task that works on the project."""
+    """The packed workspace, for a task that works on the project."""
 
     async def _workspace(self, folder: Path, task: Task, harness: Harness, after: str = "") -> Workspace:
         if self.project:
@@ -53,16 +51,16 @@ class NodeRunner(Runner):
 
 
 class Worker:
-    async def open(self, variables: Mapping[str, str], database: str, release: str, mark: str) -> Failure | None:
-        """A node may know the database by another address. `mark` is in the right one."""
-        os.environ.update(variables)
-        os.environ.setdefault(DATABASE_URL, database)
+    async def open(self, setup: WorkerSetup) -> Failure | None:
+        """Check that this node can work for the job."""
+        os.environ.update(setup.variables)
+        os.environ.setdefault(DATABASE_URL, setup.database)
         try:
-            if version("snaffle") != release:
-                raise InputError(f"It has snaffle {version('snaffle')}. Install {release} on every node.")
+            if version("snaffle") != setup.release:
+                raise InputError(f"It has snaffle {version('snaffle')}. Install {setup.release} on every node.")
             self._store = Store()
             with self._store.transaction() as connection:
-                if not connection.scalar(select(run_holders.c.run).where(run_holders.c.run == mark)):
+                if not connection.scalar(select(run_holders.c.run).where(run_holders.c.run == setup.mark)):
                     raise InputError(f"Its {DATABASE_URL} names another database. Correct it there, or unset it.")
             self._folder, self._lock = _own_folder(self._store.folder / "cluster")
         except SnaffleError as error:
@@ -88,7 +86,7 @@ class Worker:
         if order.budget:
             store.meter = NodeMeter(store, order.job, order.budget, order.minutes)
         model = _connect(order.model, small=order.small, agent=order.harness.settings.agent)
-        backend, hidden = choose_backend(cast(Any, order.backend)), (*order.hidden, self._store.folder)
+        backend, hidden = choose_backend(order.backend), (*order.hidden, self._store.folder)
         runner = NodeRunner(model, backend, store, order.job, store.meter, hidden, project=project)
         with rate_limit.keeping(SharedRateLimit(store, order.rate)):
             if order.graded:
@@ -102,7 +100,7 @@ def _failure(error: SnaffleError) -> Failure:
 
 
 def _own_folder(top: Path) -> tuple[Path, FileLock]:
-    """It is ours while we hold the lock. What dead workers left on this node is removed."""
+    """A new folder, and the lock that keeps it this worker's. What dead workers left on this node is removed."""
     top.mkdir(exist_ok=True)
     with FileLock(top / "sweep"):
         for file in top.glob("*.lock"):
@@ -110,5 +108,6 @@ def _own_folder(top: Path) -> tuple[Path, FileLock]:
                 Tree(file.with_suffix("")).remove()
                 file.unlink()
         folder = top / uuid.uuid4().hex
-        (lock := FileLock(folder.with_suffix(".lock"), thread_local=False)).acquire()
+        lock = FileLock(folder.with_suffix(".lock"), thread_local=False)
+        lock.acquire()
     return folder, lock

@@ -6,20 +6,22 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from snaffle.archives import tarfile
-from snaffle.workspace.copy import MANIFEST, Workspace
+from snaffle.workspace.copy import Workspace
+from snaffle.workspace.manifest import MANIFEST
 from snaffle.workspace.tree import copy_folder
 
 
 def pack(workspace: Workspace) -> bytes:
-    with tarfile.open(fileobj=(parcel := io.BytesIO()), mode="w") as archive:
+    packed = io.BytesIO()
+    with tarfile.open(fileobj=packed, mode="w") as archive:
         for name in ("base", MANIFEST):
             archive.add(workspace.folder / name, name)
-    return parcel.getvalue()
+    return packed.getvalue()
 
 
-def unpack(parcel: bytes, folder: Path, hidden: Sequence[Path]) -> Workspace:
-    """`hidden` is what this node has to hide as well."""
-    with tarfile.open(fileobj=io.BytesIO(parcel)) as archive:
+def unpack(packed: bytes, folder: Path, hidden: Sequence[Path]) -> Workspace:
+    """Make a workspace in `folder`, which also hides this node's `hidden` paths."""
+    with tarfile.open(fileobj=io.BytesIO(packed)) as archive:
         archive.extractall(folder, filter="tar")
     copy_folder(folder / "base", folder / "view")
     manifest = json.loads((folder / MANIFEST).read_bytes())

@@ -21,7 +21,7 @@ class Baseline:
     """The project before the work, in a sandbox. It costs nothing until a sensor fails, and runs each command once."""
 
     def __init__(self, like: Sandbox | Callable[[], Sandbox]) -> None:
-        """Give the sandbox that the work is in, or a function that makes one with the old files."""
+        """`like` is the sandbox that the work is in, or a function that makes one with the old files."""
         self._like = like
         self._sandbox: Sandbox | None = None
         self._results: dict[str, CommandRun] = {}
@@ -29,7 +29,7 @@ class Baseline:
 
     @classmethod
     def in_place(cls, harness: Harness, work: InPlace, folder: Path, state: Path) -> Self:
-        """For work on the user's own files. The copy is made in `folder`, and can't see `state`."""
+        """A baseline for work on the user's own files. Its copy is made in `folder`, and can't see `state`."""
 
         def make() -> Sandbox:
             backend = choose_backend(harness.settings.sandbox.backend)

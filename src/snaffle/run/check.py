@@ -24,7 +24,7 @@ from snaffle.workspace.copy import Workspace
 async def check_project(
     harness: Harness, model_name: str | None = None, no_sandbox: bool = False, staged: bool = False
 ) -> list[Verdict]:
-    """One verdict for each sensor that applies. They run in a private copy, so your files stay as they are."""
+    """Run the sensors in a private copy of the project, and return the verdict of each that applies."""
     # What guards a commit, such as a ban on committing to main, has nothing to say about a finished checkout.
     sensors = [sensor for sensor in harness.sensors if staged or sensor.when != "commit"]
     backend, store = start_sandbox(harness, no_sandbox), Store()
@@ -88,6 +88,6 @@ def _as_staged(project: Path) -> dict[str, bytes | None]:
 
 
 def _index() -> dict[str, str]:
-    """`git commit -a` and `git commit FILE` tell their hooks of an index of their own."""
+    """The variable by which `git commit -a` and `git commit FILE` tell their hooks of an index of their own."""
     index = os.environ.get("GIT_INDEX_FILE")
     return {"GIT_INDEX_FILE": str(Path(index).resolve())} if index else {}

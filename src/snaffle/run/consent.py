@@ -26,12 +26,12 @@ VARIABLE = "SNAFFLE_CONSENT"
 
 
 @dataclass(frozen=True)
-class Consent:
+class StoredConsent:
     given: tuple[str, ...]
     version: Literal[1] = 1
 
 
-STORED = TypeAdapter(Consent)
+STORED = TypeAdapter(StoredConsent)
 
 
 def reach(harness: Harness) -> list[str]:
@@ -56,7 +56,7 @@ def reach(harness: Harness) -> list[str]:
 
 
 def lacking(harness: Harness) -> list[str]:
-    """What of that the user has not consented to."""
+    """What the project asks for and the user has not consented to."""
     if not (asked := reach(harness)) or {"all", code(harness)} & set(os.environ.get(VARIABLE, "").split(",")):
         return []
     file = _file(harness)
@@ -77,13 +77,13 @@ def listing(harness: Harness, asked: list[str]) -> str:
 
 
 def code(harness: Harness) -> str:
-    """Stands for all that is asked, so that a change to it needs a new consent in CI too."""
+    """A hash of all that the project asks for, so that a change to it needs a new consent in CI too."""
     return sha256(json.dumps(sorted(reach(harness))).encode()).hexdigest()[:24]
 
 
 def give_consent(harness: Harness) -> None:
     """Consent to what the project asks for now, and to nothing that it asked for before."""
-    atomic_write(_file(harness), STORED.dump_json(Consent(tuple(reach(harness)))), 0o600)
+    atomic_write(_file(harness), STORED.dump_json(StoredConsent(tuple(reach(harness)))))
 
 
 def revoke_consent(harness: Harness) -> None:

@@ -2,10 +2,14 @@
 
 import asyncio
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from hashlib import sha256
 from pathlib import Path
+from typing import Literal
 
+from pydantic import TypeAdapter
+
+from snaffle.files import atomic_write
 from snaffle.guard import sensors_for
 from snaffle.harness import Harness
 from snaffle.run.baseline import Baseline
@@ -19,6 +23,7 @@ from snaffle.secrets import redact
 from snaffle.sensors import needs_model
 from snaffle.store import Journal, Store
 from snaffle.task import Task
+from snaffle.versioned import load_versioned
 from snaffle.workspace import apply, commits
 from snaffle.workspace.apply import Landing
 from snaffle.workspace.merge import plan
@@ -26,6 +31,16 @@ from snaffle.workspace.project_tree import ProjectTree
 from snaffle.workspace.tree import Change
 
 ROUNDS = 3
+INPUTS = "inputs.json"
+
+
+@dataclass(frozen=True)
+class TaskInputs:
+    paths: list[str]
+    version: Literal[1] = 1
+
+
+INPUT_NAMES = TypeAdapter(TaskInputs)
 
 
 async def deliver(
@@ -33,7 +48,7 @@ async def deliver(
 ) -> tuple[Run, Landing]:
     """Land a run's changes, or hold them as a patch. A run whose changes can't land then needs a person."""
     project, folder = harness.root, run_folder(runner.store, harness.root, run.id)
-    changes = for_project(run.changes, task, project)
+    changes = for_project(run.changes, task.files or (), project)
     if not run.succeeded or task.project_commit:
         return run, hold(changes, folder, project)
     objection = await _objection(changes, run.id, runner, task, harness, began) if changes else ""
@@ -43,8 +58,8 @@ async def deliver(
         # Until the changes have landed, a kill must not leave the run listed as done.
         runner.store.finish(run.id, "interrupted", runner.store.result(run.id))
         landing = land(changes, project, folder)
-    if objection := objection or landing.problem:
-        run = replace(run, status="needs_human", reason=redact(objection))
+    if objection or landing.problem:
+        run = replace(run, status="needs_human", reason=redact(objection or landing.problem))
     run.save(runner.store)
     return run, landing
 
@@ -62,16 +77,27 @@ def hold(changes: Sequence[Change], folder: Path, project: Path) -> Landing:
 
 
 def run_folder(store: Store, project: Path, run: str) -> Path:
-    """The folder with a run's patch, or the record of its landing. The SDK's ids, which are any text, name none."""
+    """The folder with a run's patch, or the record of its landing. An SDK's id, which may be any text, is hashed."""
     name = run if run.isascii() and run.isalnum() else sha256(run.encode(errors="replace")).hexdigest()
     return apply.folder_of(store.folder, project) / name
 
 
-def for_project(changes: Iterable[Change], task: Task, project: Path) -> list[Change]:
+def for_project(changes: Iterable[Change], inputs: Iterable[str], project: Path) -> list[Change]:
     """A run's changes as the project sees them: a task's own input files were never there, so there they are new."""
-    foreign = {path for path in task.files or () if not (project / path).exists()}
+    foreign = {path for path in inputs if not (project / path).exists()}
     adjusted = (replace(change, before=None) if change.path in foreign else change for change in changes)
     return [change for change in adjusted if change.before or change.after]
+
+
+def keep_inputs(task: Task, folder: Path) -> None:
+    """Note the names of a task's own files beside its held changes, for `for_project` once the task is gone."""
+    if task.files:
+        atomic_write(folder / INPUTS, INPUT_NAMES.dump_json(TaskInputs(list(task.files))))
+
+
+def kept_inputs(folder: Path) -> list[str]:
+    file = folder / INPUTS
+    return load_versioned(file, INPUT_NAMES, "Remove the file.").paths if file.exists() else []
 
 
 async def _objection(

@@ -81,7 +81,7 @@ def ending_of(store: Store, run: str) -> RunEnding:
         "apply": work == "held" and bool(result),
         "download": work == "held",
     }
-    steps = tuple(step for step in _steps(run, request, Path(row["project"]), patch) if offered[step.action])
+    steps = tuple(step for step in _steps(run, request, patch) if offered[step.action])
     where = WHERE[work].format(files=files if changed else "its files")
     return RunEnding(row["status"], cause, work, where, str(patch) if work == "held" else None, request or None, steps)
 
@@ -97,11 +97,11 @@ def last_result(store: Store, run: str) -> Run | None:
 
 
 def keep_stopped(run: Run, folder: Path) -> None:
-    """The store has a result only for a run that is over."""
-    atomic_write(folder / STOPPED, STORED.dump_json(run, exclude={"trace"}), 0o600)
+    """Save what a run that can go on has so far. The store has a result only for a run that is over."""
+    atomic_write(folder / STOPPED, STORED.dump_json(run, exclude={"trace"}))
 
 
-def _steps(run: str, request: str, project: Path, patch: Path) -> list[NextStep]:
+def _steps(run: str, request: str, patch: Path) -> list[NextStep]:
     return [
         NextStep("answer", "To read the request that it waits on", f"snaffle approvals show {request}"),
         NextStep("resume", "To go on from where it stopped", f"snaffle runs resume {run}"),

@@ -1,4 +1,4 @@
-"""What oversight makes of a run's ending: a doubt goes to a person, and the outcome into the agent's record."""
+"""A run's last step: a doubtful result goes to a person, and the outcome counts towards the agent's trust."""
 
 from dataclasses import replace
 from functools import partial

@@ -66,7 +66,7 @@ async def grade_run(
     run: Run,
     fresh_workspace: Callable[[], Awaitable[Workspace]],
 ) -> Grade:
-    """The grade of a finished run. A command runs once: its result is recorded."""
+    """Grade a finished run. A `grade` command runs only once, since its result is recorded."""
     if not task.grade:
         return match_expected(run.output, task.expected or "")
 

@@ -11,6 +11,7 @@ from snaffle.store import Store
 
 @contextmanager
 def running(store: Store, run: str) -> Iterator[None]:
+    """Mark a run as going on in this process."""
     mark = _folder(store) / f"{run}.mark"
     mark.parent.mkdir(mode=0o700, exist_ok=True)
     lock = FileLock(mark.with_suffix(".lock"))

@@ -44,7 +44,7 @@ class Pause:
     agent: str | None
     model: str
     redirected: bool
-    """The provider's address came from the environment."""
+    """Whether the provider's address came from the environment."""
     unconfined: bool
     hidden: tuple[Path, ...]
     began: ProjectState | None = None
@@ -98,12 +98,12 @@ class Pause:
         file = _file(store, self.run)
         try:
             file.parent.mkdir(mode=0o700, exist_ok=True)
-            atomic_write(file, STORED.dump_json(self), 0o600)
+            atomic_write(file, STORED.dump_json(self))
         except OSError as error:
             raise StoreError(f"{file} can't be written: {error.strerror}. Check its disk.") from error
 
     def harness(self, today: Harness) -> Harness:
-        """The run's own harness, under today's rules and today's word on approvals and trust."""
+        """The run's own harness, with today's rules and today's settings for approvals and trust."""
         then = Harness.from_files(self.files, self.project)
         current = {"approvals": today.settings.approvals, "trust": today.settings.trust}
         settings = then.settings.model_copy(update=current | {"agent": self.agent or then.settings.agent})
@@ -115,7 +115,7 @@ class Pause:
 
     @contextmanager
     def claimed(self, store: Store) -> Iterator[None]:
-        """Only one process at a time goes on with a run, or ends it."""
+        """Lock the run, so that only one process at a time goes on with it or ends it."""
         file = _file(store, self.run).with_suffix(".lock")
         file.parent.mkdir(mode=0o700, exist_ok=True)
         try:
@@ -126,9 +126,13 @@ class Pause:
             yield
 
     def rewind(self, store: Store) -> None:
-        """If the run was killed during an approved call, the call may have run. To run again it needs a new yes."""
+        """Forget a last step that is a person's answer.
+
+        The approved call may have run, so to run again it needs a new yes.
+        """
         trace = store.trace(self.run)
-        answered = trace and isinstance(last := trace[-1], Judgement) and last.verdict.kind == "person"
+        last = trace[-1] if trace else None
+        answered = isinstance(last, Judgement) and last.verdict.kind == "person"
         if answered and not store.result(self.run):
             store.forget_step(self.run, len(trace) - 1)
 
@@ -160,13 +164,13 @@ class Retry:
         return load_versioned(folder / RETRY, STORED_RETRY, "Start the run anew with: snaffle run")
 
     def save(self, folder: Path) -> None:
-        """A task with a secret in it is not kept, since its redacted form is not what the user asked for."""
+        """Save it, unless the task holds a secret. Redacted, the task would not be what the user asked for."""
         if not holds_secret(f"{self.task.instruction} {self.task.check}"):
-            atomic_write(folder / RETRY, STORED_RETRY.dump_json(self), 0o600)
+            atomic_write(folder / RETRY, STORED_RETRY.dump_json(self))
 
 
 def require_same_provider(saved: Pause | Retry) -> None:
-    """From another shell, the conversation must not go to the provider's public address by default."""
+    """Refuse to go on without the run's base URL, or its conversation would go to the provider's public address."""
     if saved.redirected and not os.environ.get(name := _address(saved.model)):
         raise InputError(f"{name} was set when the run began, and is not now. Set it again.")
 

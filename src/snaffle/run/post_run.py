@@ -1,4 +1,4 @@
-"""What follows a run of the user's own: its harness is noted, it is exported, and alerts and old traces are seen to."""
+"""What follows a user's run: recording its harness version, exporting it, checking alerts, and expiring old traces."""
 
 import logging
 import time
@@ -10,7 +10,6 @@ from snaffle.errors import SnaffleError
 from snaffle.harness import Harness
 from snaffle.oversight.alerts import Alerts, Incident
 from snaffle.oversight.versions import Versions
-from snaffle.run.rollback import roll_back
 from snaffle.store import Store, retention
 from snaffle.telemetry import export
 from snaffle.workspace import apply
@@ -21,7 +20,7 @@ TIDY_SECONDS = 0.1
 
 
 def after_run(store: Store, harness: Harness, run: str) -> None:
-    """The user must still hear how the run went, so a failure here is only a warning."""
+    """Do all that follows a run. A failure is only a warning, since the user must still hear how the run went."""
     try:
         Versions(store, harness.root).remember(harness, run)
         export(store, run, harness.settings.telemetry)
@@ -33,16 +32,18 @@ def after_run(store: Store, harness: Harness, run: str) -> None:
 
 
 def check_alerts(store: Store, harness: Harness) -> list[Incident]:
-    """Gives the incidents that began or ended."""
+    """Check the project's alerts, and return the incidents that began or ended."""
     alerts = Alerts(store, harness)
     if not harness.settings.alerts and not alerts.firing():
         return []
+    from snaffle.run.rollback import roll_back  # tomlkit is slow to import, and most projects have no alerts.
+
     with FileLock(apply.folder_of(store.folder, harness.root) / "alerts.lock"):
         return alerts.check(partial(roll_back, store, harness))
 
 
 def require_unpaused(store: Store, harness: Harness) -> None:
-    """A pause can have run out since the last run, as when spending has left the window."""
+    """Refuse a run while an alert pauses the project. It is checked again first, since its window may have passed."""
     alerts = Alerts(store, harness)
     if any(each.pauses for each in alerts.firing().values()):
         for incident in check_alerts(store, harness):
@@ -51,7 +52,7 @@ def require_unpaused(store: Store, harness: Harness) -> None:
 
 
 def _tidy_daily(store: Store, harness: Harness) -> None:
-    """A little after each run, until it is done for the day."""
+    """Expire old traces, a little after each run, until that is done for the day."""
     mark = apply.folder_of(store.folder, harness.root) / "tidied"
     if mark.exists() and mark.stat().st_mtime > time.time() - retention.DAY:
         return

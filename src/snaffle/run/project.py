@@ -11,7 +11,7 @@ from snaffle.errors import InputError, OverBudgetError, SnaffleError, StoreError
 from snaffle.harness import Harness
 from snaffle.memory import remember_run
 from snaffle.oversight import Queue, Trust
-from snaffle.run.delivery import deliver, for_project, hold, land, run_folder
+from snaffle.run.delivery import deliver, for_project, hold, keep_inputs, kept_inputs, land, run_folder
 from snaffle.run.ending import STOPPED, keep_stopped, last_result
 from snaffle.run.liveness import dead_runs
 from snaffle.run.pause import Pause, Retry
@@ -71,12 +71,13 @@ def apply_run(store: Store, run: str) -> Landing:
     folder = run_folder(store, project, run)
     if not (folder / apply.PATCHES[apply.LANDING]).exists() or not last_result(store, run):
         raise InputError(f"Run {run} holds no changes: it made none, or they have landed. See: snaffle runs show {run}")
-    if (pause := Pause.load(store, run)) and not store.result(run):
+    pause = Pause.load(store, run)
+    inputs = (pause.task.files or ()) if pause else kept_inputs(folder)
+    if pause and not store.result(run):
         drop(pause, store)
     result = last_result(store, run)
     assert result
-    foreign = Retry.load(folder).task if Retry.exists(folder) else Task("")
-    landing = land(for_project(result.changes, foreign, project), project, folder)
+    landing = land(for_project(result.changes, inputs, project), project, folder)
     if landing.conflicts:
         raise SnaffleError(f"{landing.problem[:-1]}, so nothing was changed. See {landing.patch}")
     return landing
@@ -100,7 +101,10 @@ def reap(store: Store) -> None:
         store.finish(run, "interrupted", None)
         if pause := Pause.load(store, run):
             with suppress(SnaffleError), pause.claimed(store):
-                _stopped(store, pause, "cancelled" if cancelled else "interrupted", cancelled or DIED, not cancelled)
+                if cancelled:
+                    _stopped(store, pause, "cancelled", cancelled, resumable=False)
+                else:
+                    _stopped(store, pause, "interrupted", DIED, resumable=True)
 
 
 async def _go_on(pause: Pause, runner: Runner, task: Task, harness: Harness) -> tuple[Run, Landing]:
@@ -126,18 +130,19 @@ async def _go_on(pause: Pause, runner: Runner, task: Task, harness: Harness) -> 
 
 
 def _cut_short(store: Store, pause: Pause, harness: Harness, error: BaseException, began: float) -> None:
+    """End a run that an error or an interrupt has stopped. It stays resumable if it has paid for a call."""
     if not (row := store.get(pause.run)):
         Pause.remove(store, pause.run)
         return
-    worth_keeping = bool(row["calls"])
+    resumable = bool(row["calls"])
     if isinstance(error, asyncio.CancelledError):
         if not (cancelled := _cancellation(store, pause.run, began)):
             store.stop(pause.run, Stop("interrupted", "the run was cancelled", time.time()))
         _stopped(store, pause, "cancelled", cancelled or "The run was cancelled.", resumable=False)
     elif isinstance(error, OverBudgetError):
-        _stopped(store, pause, "over_budget", str(error), worth_keeping)
+        _stopped(store, pause, "over_budget", str(error), resumable)
     else:
-        _stopped(store, pause, "interrupted", str(error), worth_keeping)
+        _stopped(store, pause, "interrupted", str(error), resumable)
     after_run(store, harness, pause.run)
 
 
@@ -154,7 +159,7 @@ def _stopped(store: Store, pause: Pause, status: Status, cause: str, resumable: 
     row = store.find(pause.run)
     changes = workspace.changes() if workspace else ()
     run = Run(pause.run, pause.task.id, row["harness"], status, reason=redact(cause), changes=changes)
-    landing = hold(for_project(changes, pause.task, pause.project), folder, pause.project)
+    landing = hold(for_project(changes, pause.task.files or (), pause.project), folder, pause.project)
     if resumable:
         keep_stopped(run, folder)
         store.finish(run.id, status, None)
@@ -169,6 +174,7 @@ def _stopped(store: Store, pause: Pause, status: Status, cause: str, resumable: 
 def _close(store: Store, pause: Pause, retry: bool) -> None:
     """Remove what a run needed to go on. A deferred request outlives its run."""
     folder = run_folder(store, pause.project, pause.run)
+    keep_inputs(pause.task, folder)
     if retry:
         Retry.of(pause).save(folder)
     (folder / STOPPED).unlink(missing_ok=True)

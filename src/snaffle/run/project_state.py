@@ -1,4 +1,7 @@
-"""A fingerprint of the user's project, to tell whether they have changed it while a run went on."""
+"""A fingerprint of the user's project, to tell whether they have changed it while a run went on.
+
+It is taken twice in every run and only compared, so unlike a `Snapshot` it reads and stores no content.
+"""
 
 import os
 from collections.abc import Iterable
@@ -7,9 +10,10 @@ from hashlib import sha256
 from pathlib import Path
 from typing import Self
 
-from snaffle.git import ask, names
+from snaffle.git import ask, uncommitted
+from snaffle.workspace.copying import CACHES, DEPENDENCIES
 
-NOT_SOURCE = {"node_modules", "__pycache__", "venv", "target"}
+NOT_SOURCE = CACHES | DEPENDENCIES | {"venv", "target"}
 
 
 @dataclass(frozen=True)
@@ -23,12 +27,13 @@ class ProjectState:
     def of(cls, project: Path) -> Self:
         if not (top := ask(project, "rev-parse", "--show-toplevel")):
             return cls("", _stamp(project, _walk(project)), "")
-        status = ask(project, "--no-optional-locks", "status", "--porcelain", "-z", "--no-renames", "-uall")
-        entries = names(status)
+        status = uncommitted(project)
+        changed = [path for path in status if status[path] != "??"]
+        new = [path for path in status if status[path] == "??"]
         return cls(
             ask(project, "symbolic-ref", "--quiet", "--short", "HEAD"),
-            ask(project, "rev-parse", "HEAD^{tree}") + _stamp(Path(top), (e[3:] for e in entries if e[0] != "?")),
-            _stamp(Path(top), (entry[3:] for entry in entries if entry[0] == "?")),
+            ask(project, "rev-parse", "HEAD^{tree}") + _stamp(Path(top), changed),
+            _stamp(Path(top), new),
         )
 
 

@@ -14,6 +14,7 @@ from snaffle.sensors import SensorFinding
 from snaffle.sensors.deliverable import CHANGING
 from snaffle.trace import Judgement, Note, ToolResult
 from snaffle.verdict import Verdict
+from snaffle.workspace.agent_commits import unstash
 
 FRESH_START = Note("fresh start", "the workspace and the conversation begin again")
 REFUSING = ("rule", "hook", "person")
@@ -22,6 +23,8 @@ ROLLED_BACK = "Your last attempt made things worse, so the files are back as the
 
 @dataclass(frozen=True)
 class Ending:
+    """How the agent's work ended, before its changes are delivered."""
+
     status: Status
     output: str = ""
     reason: str = ""
@@ -43,19 +46,26 @@ class Attempt:
 
     @property
     def badness(self) -> tuple[int, int, int]:
-        """A judge runs only once the cheap sensors pass, so failing it alone is progress."""
+        """The key by which attempts are ranked.
+
+        A judge runs only once the cheap sensors pass, so failing it alone is progress.
+        """
         cheap = [each for each in self.blocking if each.cheap]
         return len(cheap), sum(each.faults for each in cheap), len(self.blocking)
 
+    @property
+    def status(self) -> Status:
+        if any(each.verdict.action == "deny" and not each.retry for each in self.findings):
+            return "failed"
+        if self.blocking:
+            return "needs_human"
+        return "degraded" if self.findings else "done"
+
     def ending(self) -> Ending:
-        denied = any(each.verdict.action == "deny" and not each.retry for each in self.findings)
-        status: Status = (
-            "failed" if denied else "needs_human" if self.blocking else "degraded" if self.findings else "done"
-        )
         verdicts = tuple(each.verdict for each in self.blocking)
         doubts = verdicts if all(verdict.action == "ask" for verdict in verdicts) else ()
         flags = "\n".join(str(each) for each in self.findings if each.verdict.action == "degrade")
-        return Ending(status, self.outcome.output, "\n".join(map(str, self.findings)), doubts, flags)
+        return Ending(self.status, self.outcome.output, "\n".join(map(str, self.findings)), doubts, flags)
 
 
 ENDING = TypeAdapter(Ending)
@@ -63,15 +73,15 @@ ENDING = TypeAdapter(Ending)
 
 async def work_until_done(session: Session, sample: int) -> Ending:
     if session.harness.settings.agent == "native":
-        return await _correct(session, sample, session.task.instruction)
+        return await _attempts(session, sample, session.task.instruction)
     # An outside agent's steps can't be taken again one by one, so all of its work is one step.
     if not (ended := resuming.catch_up(session)):
-        ending = await _correct(session, sample, resuming.prompt(session))
+        ending = await _attempts(session, sample, resuming.prompt(session))
         ended = session.journal.note(Note(resuming.ENDED, ENDING.dump_json(ending).decode()))
     return ENDING.validate_json(ended.text)
 
 
-async def _correct(session: Session, sample: int, prompt: str) -> Ending:
+async def _attempts(session: Session, sample: int, prompt: str) -> Ending:
     settings = session.harness.settings
     attempts, restart = settings.budget.attempts, settings.tools.on_failure == "restart"
     agent = start_agent(session, sample * attempts)
@@ -103,7 +113,7 @@ async def _correct(session: Session, sample: int, prompt: str) -> Ending:
 
 
 async def _inspect(session: Session, outcome: Outcome, again: bool) -> list[SensorFinding]:
-    await session.sandbox.workspace.unstash(session.sandbox)
+    await unstash(session.sandbox)
     found = await session.guard.at_finish(session.task.check, outcome.output or outcome.problem)
     # A check that passes outranks the agent's own doubts.
     checked = session.task.check and not any(each.verdict.kind == "check" for each in found)
@@ -119,7 +129,7 @@ async def _inspect(session: Session, outcome: Outcome, again: bool) -> list[Sens
 
 
 def _unless_blocked(session: Session, ending: Ending) -> Ending:
-    """A run that changed nothing, since the guard refused what it needed to do, is not done."""
+    """The ending, or `blocked` for a run that changed nothing because the guard refused what it needed to do."""
     refusal, last = None, None
     for event in session.journal.events:
         if isinstance(event, Judgement) and event.verdict.action == "deny" and event.verdict.kind in REFUSING:
@@ -137,8 +147,7 @@ def _unless_blocked(session: Session, ending: Ending) -> Ending:
 def _unanswered(session: Session) -> list[Verdict]:
     """The calls that a rule or a hook wanted a person to approve. Without them the work may be incomplete."""
     verdicts = (event.verdict for event in session.journal.events if isinstance(event, Judgement))
-    asked = (verdict for verdict in verdicts if verdict.action == "ask" and verdict.kind in ("rule", "hook"))
-    return [verdict for verdict in asked if verdict.source not in ("unknown program", "permissions.unmatched")]
+    return [verdict for verdict in verdicts if verdict.action == "ask" and verdict.kind in ("rule", "hook")]
 
 
 def _saved(session: Session, attempt: Attempt) -> Path:

@@ -22,7 +22,7 @@ WAYS_OF_WORKING = ("agent", "model", "small_model", "tools", "memory")
 
 
 def roll_back(store: Store, harness: Harness, alert: AlertSettings) -> str:
-    """To the last version that was within this alert's limit. Says what came of it."""
+    """Restore the last harness version that was within this alert's limit, and say what came of it."""
     versions = Versions(store, harness.root)
     earlier = (each for each in versions.history(KEPT) if each.id != harness.id)
     good = next((each for each in earlier if measure(store, harness.root, alert, version=each.id).is_within), None)
@@ -42,7 +42,7 @@ def roll_back(store: Store, harness: Harness, alert: AlertSettings) -> str:
 
 
 def restore(store: Store, harness: Harness, version: Version) -> list[str]:
-    """Gives the files that it changed. What they held is kept as a version too."""
+    """Restore a harness version, and return the files that changed. What they held is kept as a version too."""
     project, versions = harness.root, Versions(store, harness.root)
     history, wanted = History(store.folder, project), versions.files(version.id)
     versions.remember(harness, "")
@@ -70,13 +70,15 @@ def _changes(today: Harness, wanted: Mapping[str, bytes]) -> Iterator[Change]:
         today.files.get(layout.SETTINGS), wanted.get(layout.SETTINGS)
     )
     for path, content in contents.items():
-        if layout.in_project(path) and content != ((before := tree.read(path)) and before.content):
-            mode = before.mode if before else "executable" if (content or b"").startswith(b"#!") else "file"
-            yield Change(path, before, None if content is None else Entry(content, mode))
+        if not layout.in_project(path):
+            continue
+        before = tree.read(path)
+        if content != (before.content if before else None):
+            yield Change(path, before, None if content is None else Entry.of(content, like=before))
 
 
 def _is_the_harness_own(path: str) -> bool:
-    """A file that the instructions only import, such as a README, is the user's work."""
+    """Whether a file belongs to the harness. One that the instructions only import, such as a README, does not."""
     own = Path(path).name in layout.INSTRUCTION_NAMES or path.partition("/")[0] in layout.AGENT_FOLDERS
     return own and layout.in_project(path)
 

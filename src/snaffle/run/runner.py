@@ -34,6 +34,7 @@ from snaffle.store import Journal, Store
 from snaffle.task import Task
 from snaffle.telemetry import Sampler, export
 from snaffle.trace import Event
+from snaffle.workspace import agent_commits
 from snaffle.workspace.copy import Workspace
 from snaffle.workspace.tree import Change
 
@@ -42,6 +43,8 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class Runner:
+    """Runs tasks with one model, one sandbox back end and one store."""
+
     model: Model
     backend: Backend
     store: Store
@@ -56,6 +59,7 @@ class Runner:
     """Gets a run's task, id and sandbox once the agent has ended, while the processes that it started still live."""
 
     def identify(self, task: Task, harness: Harness, role: str = "run", sample: int = 0) -> str:
+        """A run's id, which is a hash of its inputs."""
         inputs = (self.job, role, sample, harness.id, self.model.name, task.id, task.instruction, task.check)
         digest = sha256(repr(inputs).encode())
         for path, content in sorted((task.files or {}).items()):
@@ -72,8 +76,9 @@ class Runner:
     async def run(
         self, task: Task, harness: Harness, *, role: str = "run", sample: int = 0, branch: bool = False
     ) -> Run:
-        """A run that waits for a person comes back with its `request`, and goes on when this is called again.
+        """Run a task, or return its recorded run.
 
+        A run that waits for a person comes back with its `request`, and goes on when this is called again.
         With `branch`, the agent's commits come back to the project on a branch named after the run.
         """
         require_agent(task, harness)
@@ -203,8 +208,8 @@ class Runner:
 
 async def _delivered(ending: Ending, sandbox: Sandbox, branch: str) -> Ending:
     """Bring the agent's commits back. Work that can't come back as it should is not done."""
-    await sandbox.workspace.unstash(sandbox)
-    delivery = await sandbox.workspace.deliver(sandbox, branch)
+    await agent_commits.unstash(sandbox)
+    delivery = await agent_commits.deliver(sandbox, branch)
     for name in delivery.branches:
         log.info("The agent's commits are on the branch %s.", name)
     if not delivery.problems:
@@ -220,7 +225,7 @@ def require_agent(task: Task, harness: Harness) -> None:
 
 
 def _off_the_clock(asker: Asker, clock: asyncio.Timeout, tickets: Sequence[Ticket]) -> Answer | None:
-    """The minutes that a person takes to answer are not the run's."""
+    """Ask a person, and move the run's deadline by the time that they take."""
     started = time.monotonic()
     answer = asker(tickets)
     if deadline := clock.when():

@@ -1,4 +1,4 @@
-"""What a harness's settings make of a sandbox."""
+"""Turning a harness's settings and a task's environment into a sandbox's policy, limits and back end."""
 
 import os
 import re
@@ -30,7 +30,7 @@ def policy_of(harness: Harness, environment: Environment = PLAIN, workdir: Path 
 
 
 def confinement(harness: Harness, policy: Policy | None = None, environment: Environment = PLAIN) -> Confinement:
-    """Without a policy it is for the user's own commands, which neither rules nor the write scope bind."""
+    """A sandbox's reach and limits. With no policy it is for the user's own commands, which no rule or scope binds."""
     scope, limits = harness.settings.scope, harness.settings.sandbox
     own_skills = (str(Path(skill.path).parent.expanduser()) for skill in harness.skills if skill.path.startswith("~"))
     return Confinement(
@@ -57,7 +57,10 @@ def opted_in(harness: Harness) -> list[Rule]:
 def backend_for(
     backend: Backend, harness: Harness, environment: Environment, after: str = "", scratch: tuple[str, ...] = ()
 ) -> Backend:
-    """`after` names a run to start from, in a container. `scratch` are folders to make outside the workspace."""
+    """The back end for a task: its container if it has one, and with its variables.
+
+    `after` names a run whose container to start from. `scratch` are folders to make outside the workspace.
+    """
     if environment.contained:
         backend = Container(environment, after, scratch)
     elif scratch and isinstance(backend, Bubblewrap):
@@ -69,7 +72,10 @@ def backend_for(
 
 
 def filled_in(variables: Mapping[str, str], passed: Collection[str]) -> dict[str, str]:
-    """A task may come from anywhere, so it gets only those of the user's variables that are passed on."""
+    """A task's variables with `${NAME}` expanded.
+
+    A task may come from anywhere, so it sees only what is `passed` on.
+    """
 
     def value(found: re.Match[str]) -> str:
         return (found[1] in passed and os.environ.get(found[1])) or found[2] or ""
@@ -82,7 +88,7 @@ def own_python() -> list[Path]:
 
 
 def harness_files(harness: Harness, in_project: bool) -> dict[str, bytes]:
-    """What the workspace lacks of the harness: its edits in a view of the project, and else all that can be run."""
+    """The harness's files that a workspace lacks: its edits in a view of the project, else all but instructions."""
 
     def is_on_disk(path: str) -> bool:
         return (harness.root / path).is_file() and (harness.root / path).read_bytes() == harness.files[path]

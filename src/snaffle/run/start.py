@@ -28,18 +28,20 @@ def start_runner(
 
 
 def start_again(pause: Pause) -> tuple[Runner, Harness]:
-    """For `resume`: a runner with the model and the sandbox that the run had, and today's harness."""
+    """A runner with the model and the sandbox that a paused run had, and today's harness, as `resume` takes them."""
     require_same_provider(pause)
     today = Harness.load(pause.project)
     return start_runner(pause.harness(today), pause.model, pause.unconfined), today
 
 
 def start_retry(store: Store, run: str) -> tuple[Runner, Task, Harness]:
-    """For `run_in_project`: the task of a run that did not deliver, under today's harness."""
+    """A runner, the task of a run that did not deliver, and today's harness, as `run_in_project` takes them."""
     project = Path(store.find(run)["project"])
-    if not Retry.exists(folder := run_folder(store, project, run)):
+    folder = run_folder(store, project, run)
+    if not Retry.exists(folder):
         raise InputError(f"Run {run} can't be retried: it delivered, can go on, or was not made by snaffle run.")
-    require_same_provider(saved := Retry.load(folder))
+    saved = Retry.load(folder)
+    require_same_provider(saved)
     harness = Harness.load(project).with_agent(saved.agent)
     return replace(start_runner(harness, saved.model, saved.unconfined), hidden=saved.hidden), saved.task, harness
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from snaffle.errors import InputError
 from snaffle.files import atomic_write
-from snaffle.git import ask, names
+from snaffle.git import ask, uncommitted
 from snaffle.rules import Policy
 from snaffle.secrets import is_secret_file, redact, redact_bytes
 from snaffle.store import Store
@@ -32,7 +32,7 @@ class StartState:
 def remember_origin(
     store: Store, run: str, task: Task, project: Path, *, hidden: Sequence[Path] = (), policy: Policy | None = None
 ) -> None:
-    """Call it before the run changes anything. Only a run's first call counts, and no failure here stops the run.
+    """Record what a run starts from. Only its first call counts, and a failure here is only a warning.
 
     Files under `hidden`, such as a task set, and those that `policy` keeps from being read are left out.
     """
@@ -72,8 +72,7 @@ def _observe(task: Task, project: Path, hidden: Sequence[Path], policy: Policy |
     if not commit:
         return StartState(task, "the project had no git commit")
     task = replace(task, project_commit=commit)
-    status = ask(project, "--no-optional-locks", "status", "--porcelain", "-z", "-uall", "--no-renames", ".")
-    changed = [line[3:].removeprefix(prefix) for line in names(status)]
+    changed = [path.removeprefix(prefix) for path in uncommitted(project, ".")]
     too_much = StartState(task, f"more than {MAX_FILES:,} files or {MAX_BYTES // 2**20} MiB were uncommitted")
     if len(changed) > MAX_FILES:
         return too_much

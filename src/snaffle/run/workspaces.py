@@ -1,4 +1,4 @@
-"""A task's workspace, and its hidden grade, which gets a workspace that no agent has touched."""
+"""Opening and closing a task's workspace, for its agent or for its grader."""
 
 import asyncio
 from collections.abc import AsyncIterator, Mapping, Sequence
@@ -21,7 +21,7 @@ def work_folder(store: Store, name: str) -> Path:
 async def open_workspace(
     folder: Path, task: Task, harness: Harness, hidden: Sequence[Path], after: str = ""
 ) -> Workspace:
-    """In a container, `after` names a run whose files it starts with."""
+    """Make a task's workspace in `folder`. In a container, `after` names a run whose files it starts with."""
     environment, hidden = task.environment, [*hidden, *(harness.root / path for path in task.hidden_paths)]
     # A program that is the agent lives in the project, so it needs the project beside the task's own files.
     in_project = task.files is None or harness.settings.agent.startswith("command:")
@@ -51,7 +51,7 @@ async def open_workspace(
 
 
 async def keep_state(task: Task, workspace: Workspace, run: str) -> None:
-    """A run's changes are all that it leaves, but in a container, where every file counts."""
+    """Save a container's files as an image, for the grader. Without a container, a run's changes are all it leaves."""
     if task.environment.contained:
         await asyncio.to_thread(Container(task.environment).keep, workspace, run)
 

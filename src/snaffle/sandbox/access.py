@@ -1,4 +1,4 @@
-"""What a sandbox may read outside its view, and the holes in that."""
+"""Which paths outside its view a sandbox may read, and which paths inside those are masked."""
 
 import os
 import stat
@@ -12,13 +12,14 @@ from snaffle.rules import Policy
 from snaffle.sandbox import toolchains
 from snaffle.sandbox.path_policy import ANY_NAME, Confinement, denies_reading, start_of
 from snaffle.workspace.copy import Workspace
-from snaffle.workspace.copying import DEPENDENCIES, is_generated
+from snaffle.workspace.copying import is_tool_folder
 
 # Settings of package managers, which often hold a registry's password although everyone may read them.
 SYSTEM_SECRETS = ("/etc/pip.conf", "/etc/npmrc", "/etc/apt/auth.conf", "/etc/apt/auth.conf.d", "/etc/environment")
 
 
 def requested(workspace: Workspace, confinement: Confinement) -> list[Path]:
+    """The absolute paths of `scope.read`."""
     paths = [Path(os.path.normpath(workspace.path / Path(entry).expanduser())) for entry in confinement.read]
     for path in paths:
         if path == path.parent or path.parts[1] in ("proc", "dev"):
@@ -37,16 +38,17 @@ def access(workspace: Workspace, policy: Policy | None, extra: list[Path]) -> tu
     closed = [project, *(path for path in manifest.hidden if path not in project.parents)]
     shown = {path for path, target in real.items() if not _within(path, closed) and not _within(target, closed)}
     # What a task was given by name is no secret, even where it lies beside its graders.
-    real |= (given := {path: path for path in (*manifest.shown, *manifest.mounts.values()) if path.exists()})
+    given = {path: path for path in (*manifest.shown, *manifest.mounts.values()) if path.exists()}
+    real |= given
     shown |= given.keys()
     roots = {path: real[path] for path in shown if not _covered(path, shown)}
-    lent = [project / path for path in manifest.lent]
-    roots |= {path: path for path in lent}
+    mounted = [project / path for path in manifest.mounted]
+    roots |= {path: path for path in mounted}
 
     secrets = {project, *manifest.hidden, *_system_secrets()}
     secrets |= {project / path for path in manifest.secrets}
     if policy and denies_reading(policy):
-        data = [path for path in lent if path.name not in DEPENDENCIES and not is_generated(path)]
+        data = [path for path in mounted if not is_tool_folder(path)]
         secrets |= set(_denied(policy, list(roots.values()), [*(real[p] for p in extra if p in real), *data]))
     masked = {
         root / secret.relative_to(target)
@@ -61,7 +63,7 @@ def access(workspace: Workspace, policy: Policy | None, extra: list[Path]) -> tu
         for top in path.parents
         if top in masked and (project in top.parents or project not in path.parents)
     }
-    return tuple(sorted(roots.keys() - lent)), tuple(sorted(outermost))
+    return tuple(sorted(roots.keys() - mounted)), tuple(sorted(outermost))
 
 
 def _within(path: Path, tops: Iterable[Path]) -> bool:
@@ -70,14 +72,17 @@ def _within(path: Path, tops: Iterable[Path]) -> bool:
 
 
 def _covered(path: Path, shown: set[Path]) -> bool:
-    """The home folder starts empty even where it lies in a readable folder, so nothing above it covers its parts."""
+    """Whether a readable folder above a path shows it already.
+
+    None above the home folder does, as that starts empty.
+    """
     home = Path.home()
     return any(top in shown and not (top in home.parents and _within(path, [home])) for top in path.parents)
 
 
 @cache
 def _system_secrets() -> list[Path]:
-    """Root owns the system's private files, and needs no capability to read them."""
+    """The system's private files that this user can read. Root owns them, so it needs no capability for that."""
 
     def private(folder: str, depth: int) -> Iterator[Path]:
         with suppress(OSError):
@@ -92,7 +97,10 @@ def _system_secrets() -> list[Path]:
 
 
 def _denied(policy: Policy, roots: list[Path], searched: list[Path]) -> Iterator[Path]:
-    """The system and the toolchains are too big to search, so there only the places that a rule names are."""
+    """The paths that a rule keeps from being read.
+
+    Outside `searched`, only the places that a rule names are looked at.
+    """
     yield from (root for root in roots if _closed(policy, root))
     named = (start_of(policy, rule.pattern) for rule in policy.rules if rule.action == "deny" and rule.tool == "Read")
     pending = [*searched, *(path for path in named if _within(path, roots))]

@@ -56,7 +56,7 @@ class Channel:
             raise SandboxError(f"The sandbox could not start: {said}") from None
 
     async def fetch(self, request: dict[str, object]) -> socket.socket | None:
-        """For a request that is answered by one byte, and the socket that may come with it."""
+        """Send a request that is answered by one byte, and return the socket that may come with that byte."""
         loop = asyncio.get_running_loop()
         readable = asyncio.Event()
         with self._using():
@@ -81,7 +81,7 @@ class Channel:
         return False
 
     async def call(self, request: dict[str, object]) -> dict[str, Any]:
-        """Raises ConnectionError when the runner dies."""
+        """Send a request, and return the reply. Raises ConnectionError when the runner dies."""
         reply = bytearray()
         with self._using():
             await self._send(request)
@@ -96,7 +96,7 @@ class Channel:
             raise SandboxError("The sandbox gave an answer that makes no sense.") from error
 
     def close(self) -> None:
-        """Blocks until every process is gone, which takes milliseconds, so that no cancellation can cut it short."""
+        """End every process. It blocks for those milliseconds, so that no cancellation can cut it short."""
         self._watcher.cancel()
         # When its child dies, bubblewrap or the supervisor ends the rest, and only then exits.
         if self.process.poll() is None:
@@ -115,7 +115,10 @@ class Channel:
 
     @contextmanager
     def _using(self) -> Iterator[None]:
-        """The event loop must not be waiting on the socket when it closes, so a call in flight closes it itself."""
+        """Mark a call as in flight.
+
+        It closes the socket itself, since the event loop must not be waiting on it then.
+        """
         self._busy = True
         try:
             yield

@@ -5,14 +5,15 @@ from contextlib import suppress
 from pathlib import Path
 
 from snaffle.files import free_bytes
-from snaffle.workspace.copy import MANIFEST, Workspace
+from snaffle.workspace.copy import Workspace
+from snaffle.workspace.manifest import MANIFEST
 from snaffle.workspace.tree import Tree
 
 GROWTH = 2**20
 
 
 class DiskLimit:
-    """Files are counted only when the disk has lost enough room for them to be past the limit."""
+    """Watches the size of a sandbox's files. It counts them only once the disk has lost enough room to matter."""
 
     def __init__(self, workspace: Workspace, megabytes: int) -> None:
         self._workspace, self._limit = workspace, megabytes * 2**20
@@ -36,5 +37,7 @@ class DiskLimit:
             return status.st_blocks * 512 if status.st_ctime_ns >= self._made else 0
 
         view = self._workspace.view
-        trees = (view.tree, view.overlay.upper, *([Tree(self.scratch)] if self.scratch else []))
+        trees = [view.tree, view.overlay.upper]
+        if self.scratch:
+            trees.append(Tree(self.scratch))
         return sum(sum(tree.measure(size, lambda _: False).values()) for tree in trees if tree.root.is_dir())

@@ -35,11 +35,11 @@ GREP = f'{EXISTING}grep -rnIHPs {EXCLUDED} -e "$2" -- "$1" | head -c "$3"'
 # What a command makes in the view must stay snaffle's to read and undo, and the container's user's to change.
 HAND_BACK = 'find . ! -user "${1%:*}" -exec chown -h "$1" {} +'
 SHARE = "chmod -R a+rwX ."
-OPEN_DOOR = """import socket, struct, sys
-door, out = socket.socket(), socket.socket(socket.AF_UNIX)
-door.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
-door.bind(("127.0.0.1", int(sys.argv[2]))); door.listen(128); out.connect(sys.argv[1])
-out.sendmsg([b"."], [(socket.SOL_SOCKET, socket.SCM_RIGHTS, struct.pack("i", door.fileno()))])"""
+LISTEN = """import socket, struct, sys
+server, out = socket.socket(), socket.socket(socket.AF_UNIX)
+server.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+server.bind(("127.0.0.1", int(sys.argv[2]))); server.listen(128); out.connect(sys.argv[1])
+out.sendmsg([b"."], [(socket.SOL_SOCKET, socket.SCM_RIGHTS, struct.pack("i", server.fileno()))])"""
 
 
 class Forwarder:
@@ -63,16 +63,16 @@ class Forwarder:
         if self._upkeep:
             self._engine(*self._exec("0"), "sh", "-c", f"{self._upkeep}; true", "sh", self._owner)
 
-    def open_door(self, port: int) -> socket.socket:
+    def listen_inside(self, port: int) -> socket.socket:
         """A socket that listens on the container's loopback interface, passed out through a mounted folder."""
-        outside, inside = self.orders["door"]
+        outside, inside = self.orders["sockets"]
         os.chdir(outside)  # The path of a Unix socket must be short.
         Path("socket").unlink(missing_ok=True)
         with socket.socket(socket.AF_UNIX) as mailbox:
             mailbox.bind("socket")
             mailbox.listen()
             try:
-                self._engine(*self._exec("0"), "python3", "-c", OPEN_DOOR, f"{inside}/socket", str(port))
+                self._engine(*self._exec("0"), "python3", "-c", LISTEN, f"{inside}/socket", str(port))
             except OSError as error:
                 raise OSError(f"allowed hosts need python3 in the image, and an engine on Linux ({error})") from None
             with mailbox.accept()[0] as line:
@@ -102,14 +102,14 @@ class Forwarder:
         self._shell(WRITE, path, stdin=binascii.a2b_base64(data))
         self.hand_back()
 
-    def glob(self, pattern: str, path: str, lent: list[str], limit: int) -> list[str]:
+    def glob(self, pattern: str, path: str, mounted: list[str], limit: int) -> list[str]:
         top = "/" + re.findall(r"^/((?:[^*?\[{]*/)?)", pattern)[0] if pattern.startswith("/") else path
         wanted = re.compile(runner.translate(pattern.removeprefix(top if top != path else "./")), re.S)
         listed = self._shell(LIST, posixpath.join(".", top)).decode(errors="replace")
         files = sorted(map(posixpath.normpath, listed.split("\0")[:-1]))
         return runner.take((each for each in files if wanted.fullmatch(posixpath.relpath(each, top))), limit)
 
-    def grep(self, pattern: str, path: str, lent: list[str], limit: int) -> list[str]:
+    def grep(self, pattern: str, path: str, mounted: list[str], limit: int) -> list[str]:
         re.compile(pattern)
         lines = self._shell(GREP, path, pattern, str(2 * limit)).decode(errors="replace").splitlines()
         return runner.take((line.removeprefix("./")[: runner.MAX_LINE] for line in lines), limit)
@@ -123,7 +123,8 @@ class Forwarder:
             return {"errno": errno.EINVAL, "error": str(error)}
 
     def _exec(self, user: str, *options: str) -> list[str]:
-        options += ("--user", user) if user else ()
+        if user:
+            options += ("--user", user)
         return ["exec", "--interactive", "--workdir", self.folder, *options, self.name]
 
     def _shell(self, script: str, *arguments: str, stdin: bytes = b"") -> bytes:
@@ -132,11 +133,11 @@ class Forwarder:
     def _engine(self, *arguments: str, stdin: bytes = b"") -> bytes:
         command = [self.orders["engine"], *arguments]
         done = subprocess.run(command, input=stdin, capture_output=True, env=self.orders["env"], timeout=FILE_SECONDS)
-        if said := done.returncode and done.stderr.decode(errors="replace").strip():
+        if not done.returncode:
+            return done.stdout
+        if said := done.stderr.decode(errors="replace").strip():
             raise OSError(errno.EIO, said)
-        if done.returncode:
-            raise OSError(done.returncode, os.strerror(done.returncode))
-        return done.stdout
+        raise OSError(done.returncode, os.strerror(done.returncode))  # The scripts above exit with an errno.
 
 
 def main() -> None:
@@ -146,8 +147,8 @@ def main() -> None:
     container = Forwarder(Path(sys.argv[1]), start["folder"])
     try:
         container.start()
-        if start["listen"] and container.orders["door"]:
-            runner.hand_over(channel, container.open_door(start["listen"]))
+        if start["listen"] and container.orders["sockets"]:
+            runner.hand_over(channel, container.listen_inside(start["listen"]))
         else:
             channel.sendall(b"\n")
         for request in map(json.loads, requests):

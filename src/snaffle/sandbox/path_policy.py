@@ -51,7 +51,7 @@ def denies_reading(policy: Policy | None) -> bool:
 
 
 class PathPolicy:
-    """Paths here are those of the view, which in a monorepo start at the top of the repository."""
+    """The rules and the write scope, applied to a view. In a monorepo its paths start at the top of the repository."""
 
     def __init__(self, workspace: Workspace, confinement: Confinement) -> None:
         self._workspace, self._policy = workspace, confinement.policy
@@ -68,8 +68,8 @@ class PathPolicy:
         """Those of the paths that a rule keeps from being read."""
         return set(filter(self.secret, self._named(list(paths), ("Read",))))
 
-    def trespass(self, path: str) -> bool:
-        """Forbidden, and not just a build product: those may stay until the sandbox closes."""
+    def must_undo(self, path: str) -> bool:
+        """Whether a change to a path is undone at once. A forbidden build product may stay until the sandbox closes."""
         if not self.forbidden(path):
             return False
         if path in self._workspace.view.files or self._denied(path):
@@ -79,7 +79,7 @@ class PathPolicy:
 
     def frozen(self) -> tuple[str, ...]:
         """The fewest files and folders that cover what must not change; shallow ones first, and never a link."""
-        view, lent, prefix = self._workspace.view, self._workspace.manifest.lent, self._workspace.prefix
+        view, mounted, prefix = self._workspace.view, self._workspace.manifest.mounted, self._workspace.prefix
         inside = [path for path in (*view.files, *view.folders) if path.startswith(prefix)]
         paths = set(self._named(inside, ("Read", "Edit")))
         if self._scope is not None:
@@ -87,13 +87,13 @@ class PathPolicy:
         files = paths - view.folders
         # A mounted folder is put in the view later, for which its parents must be open.
         holders = {
-            top for path in (*(each for each in files if not self.forbidden(each)), *lent) for top in parents(path)
+            top for path in (*(each for each in files if not self.forbidden(each)), *mounted) for top in parents(path)
         }
         closed = {path for path in (paths & view.folders) - holders if self._closed(path)}
         closed |= set(filter(self.forbidden, files))
         tops = {path for path in closed if closed.isdisjoint(parents(path))}
         tops = {path for path in tops if (S_ISDIR if path in view.folders else S_ISREG)(view.tree.mode(path))}
-        tops |= {path for path in lent if self._denied(f"{path}/{ANY_NAME}")}
+        tops |= {path for path in mounted if self._denied(f"{path}/{ANY_NAME}")}
         return tuple(sorted(tops, key=lambda path: (path.count("/"), path)))
 
     @cached_property

@@ -20,6 +20,8 @@ MAX_PROCESSES = 2048
 
 @dataclass(frozen=True)
 class Load:
+    """What a sandbox's processes used in one interval."""
+
     cpu_seconds: float
     peak_memory: int
     written: int
@@ -85,7 +87,7 @@ class Gauge:
         return note
 
     def take(self) -> Load:
-        """Since the last time. A process that has ended counts through the parent that waited for it."""
+        """The load since the last call. A process that has ended counts through the parent that waited for it."""
         cpu, written = sum(map(_cpu_seconds, self._family)), sum(map(_written, self._family))
         memory = self._peak or sum(_memory(process, exact=False) for process in self._family)
         load = Load(max(cpu - self._counted[0], 0), memory, max(written - self._counted[1], 0), tuple(self._stops))
@@ -106,7 +108,7 @@ def _written(process: psutil.Process) -> int:
 
 
 def _memory(process: psutil.Process, *, exact: bool) -> int:
-    """The exact figure counts shared pages once, and is slower to get."""
+    """A process's memory in bytes. The exact figure counts shared pages once, and is slower to get."""
     with suppress(psutil.Error, AttributeError):
         if exact:
             return int(process.memory_full_info().pss)

@@ -16,7 +16,7 @@ from snaffle.errors import InputError
 CONNECT_SECONDS = 30
 MAX_CONNECTIONS = 256
 LOOPBACK = ("localhost", "127.0.0.1", "::1")
-DOOR = "127.0.0.2"
+LISTEN_HOST = "127.0.0.2"
 """Where snaffle itself listens in a sandbox, which stays direct even if 127.0.0.1 means this machine's servers."""
 HOP_HEADERS = ("host:", "connection:", "proxy-connection:", "proxy-authorization:", "keep-alive:")
 
@@ -44,7 +44,7 @@ class Host:
         return fnmatchcase(name, self.name) and self.port in (None, port)
 
     def may_be(self, address: str) -> bool:
-        """Whoever controls a name chooses its address, so a name must not lead to this machine by surprise."""
+        """Whether this host may resolve to an address. A name's owner must not be able to point it at this machine."""
         ip = ipaddress.ip_address(address)
         ip = getattr(ip, "ipv4_mapped", None) or ip
         if ip.is_loopback or ip.is_link_local or ip.is_unspecified:
@@ -59,32 +59,32 @@ class Proxy:
         self.hosts = tuple(Host.parse(host) for host in hosts if not host.startswith("!"))
         self._blocked = tuple(Host.parse(host[1:]) for host in hosts if host.startswith("!"))
         self._tasks: set[asyncio.Task[None]] = set()
-        self._door: socket.socket | None = None
+        self._listener: socket.socket | None = None
 
     def environment(self, port: int) -> dict[str, str]:
         url = f"http://127.0.0.1:{port}"
         # Unless it is allowed by name, loopback means the sandbox's own servers.
-        direct = ",".join(name for name in (*LOOPBACK, DOOR) if all(host.name != name for host in self.hosts))
+        direct = ",".join(name for name in (*LOOPBACK, LISTEN_HOST) if all(host.name != name for host in self.hosts))
         env = {"http_proxy": url, "https_proxy": url, "no_proxy": direct}
         return {**env, **{name.upper(): value for name, value in env.items()}, "NODE_USE_ENV_PROXY": "1"}
 
-    def serve(self, door: socket.socket) -> None:
+    def serve(self, listener: socket.socket) -> None:
         """Take over a listening socket."""
-        door.setblocking(False)
-        self._door = door
-        asyncio.get_running_loop().add_reader(door, self._accept, door)
+        listener.setblocking(False)
+        self._listener = listener
+        asyncio.get_running_loop().add_reader(listener, self._accept, listener)
 
     def close(self) -> None:
-        if self._door:
-            asyncio.get_running_loop().remove_reader(self._door)
-            self._door.close()
-            self._door = None
+        if self._listener:
+            asyncio.get_running_loop().remove_reader(self._listener)
+            self._listener.close()
+            self._listener = None
         for task in self._tasks:
             task.cancel()
 
-    def _accept(self, door: socket.socket) -> None:
+    def _accept(self, listener: socket.socket) -> None:
         with suppress(OSError):
-            client = door.accept()[0]
+            client = listener.accept()[0]
             if len(self._tasks) >= MAX_CONNECTIONS:
                 client.close()
                 return

@@ -22,17 +22,8 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 
 CHUNK = 2**16
-SKIPPED = {
-    ".git",
-    ".venv",
-    "node_modules",
-    "__pycache__",
-    ".tox",
-    ".nox",
-    ".mypy_cache",
-    ".pytest_cache",
-    ".ruff_cache",
-}
+SKIPPED = {".git", ".venv", "node_modules", ".tox", ".nox"}
+SKIPPED |= {"__pycache__", ".mypy_cache", ".pytest_cache", ".ruff_cache"}
 MAX_LINE = 2000
 
 
@@ -98,11 +89,13 @@ def run(command: str, stdin: str, env: dict[str, str], seconds: float, limit: in
             else:
                 streams.remove(stream)
     status = process.wait()
+    if status < 0:  # A signal, reported as a shell does.
+        status = 128 - status
     os.close(ended)
     for stream, output in outputs.items():
         finish(stream, output)
     return {
-        "status": 124 if timed_out else 128 - status if status < 0 else status,
+        "status": 124 if timed_out else status,
         "stdout": outputs[out].text(),
         "stderr": outputs[err].text(),
         "timed_out": timed_out,
@@ -153,13 +146,13 @@ def finish(stream: int, output: Output) -> None:
 
 
 def open_file(path: str, flags: int) -> int:
-    """Only a regular file: a pipe or a device might never end."""
+    """Open a regular file. A pipe or a device might never end."""
     file = os.open(path, flags | os.O_NONBLOCK, 0o666)
     if not stat.S_ISREG(mode := os.fstat(file).st_mode):
         os.close(file)
-        raise OSError(
-            *((errno.EISDIR, "Is a directory") if stat.S_ISDIR(mode) else (errno.EINVAL, "Not a regular file"))
-        )
+        if stat.S_ISDIR(mode):
+            raise OSError(errno.EISDIR, "Is a directory")
+        raise OSError(errno.EINVAL, "Not a regular file")
     return file
 
 
@@ -176,26 +169,26 @@ def write(path: str, data: str) -> None:
         file.write(binascii.a2b_base64(data))
 
 
-def files(top: str, lent: list[str]) -> Iterator[str]:
+def files(top: str, mounted: list[str]) -> Iterator[str]:
     if not stat.S_ISDIR(os.stat(top).st_mode):
         yield os.path.normpath(top)
         return
     os.scandir(top).close()  # os.walk would pass over a refusal in silence.
     for folder, folders, names in os.walk(top):
         folders[:] = sorted(
-            name for name in folders if name not in SKIPPED and os.path.normpath(f"{folder}/{name}") not in lent
+            name for name in folders if name not in SKIPPED and os.path.normpath(f"{folder}/{name}") not in mounted
         )
         yield from (os.path.normpath(f"{folder}/{name}") for name in sorted(names))
 
 
-def glob(pattern: str, path: str, lent: list[str], limit: int) -> list[str]:
+def glob(pattern: str, path: str, mounted: list[str], limit: int) -> list[str]:
     # The folders before the first wildcard are entered even if a search would skip them.
     fixed, rest = re.findall(r"^((?:[^*?\[{]*/)?)(.*)", pattern, re.S)[0]
     os.stat(path)
     if not os.path.isdir(top := os.path.join(path, fixed)):
         return []
     wanted = re.compile(translate(rest), re.S)
-    return take(iter(sorted(f for f in files(top, lent) if wanted.fullmatch(os.path.relpath(f, top)))), limit)
+    return take(iter(sorted(f for f in files(top, mounted) if wanted.fullmatch(os.path.relpath(f, top)))), limit)
 
 
 def translate(pattern: str) -> str:
@@ -210,11 +203,11 @@ def translate(pattern: str) -> str:
     return re.sub(r"\*\*/?|\{[^{}]+\}|\[[^\]]+\]|.", piece, pattern, flags=re.S)
 
 
-def grep(pattern: str, path: str, lent: list[str], limit: int) -> list[str]:
+def grep(pattern: str, path: str, mounted: list[str], limit: int) -> list[str]:
     wanted = re.compile(pattern)
 
     def matches() -> Iterator[str]:
-        for name in files(path, lent):
+        for name in files(path, mounted):
             with suppress(OSError), open(name, "rb", opener=open_file) as file:
                 if b"\0" in file.peek(8192):
                     continue
@@ -228,7 +221,8 @@ def grep(pattern: str, path: str, lent: list[str], limit: int) -> list[str]:
 def take(lines: Iterator[str], limit: int) -> list[str]:
     taken: list[str] = []
     for line in lines:
-        if (limit := limit - len(line) - 1) < 0:
+        limit -= len(line) + 1
+        if limit < 0:
             return [*taken, "[more were left out; narrow the search]"]
         taken.append(line)
     return taken
@@ -266,7 +260,7 @@ def answer(call: str, arguments: dict[str, object], seconds: float) -> dict[str,
 
 
 def listen(port: int = 0, host: str = "127.0.0.1") -> socket.socket:
-    """snaffle accepts on this socket from outside: a door in the sandbox's own network."""
+    """A listening socket in the sandbox's own network, on which snaffle accepts from outside."""
     return socket.create_server((host, port))
 
 
@@ -278,7 +272,8 @@ def launch(files: dict[str, str], **arguments: object) -> socket.socket:
         with ours:
             try:
                 for name, data in files.items():
-                    write(path := os.path.expanduser(f"~/{name}"), data)
+                    path = os.path.expanduser(f"~/{name}")
+                    write(path, data)
                     if binascii.a2b_base64(data[:4]).startswith(b"#!"):
                         os.chmod(path, 0o755)
                 reply = answer("run", arguments, 0)

@@ -22,7 +22,7 @@ from snaffle.sandbox.channel import Channel
 from snaffle.sandbox.disk import DiskLimit
 from snaffle.sandbox.path_policy import Confinement, PathPolicy, denies_reading
 from snaffle.sandbox.processes import Gauge
-from snaffle.sandbox.proxy import DOOR, Proxy
+from snaffle.sandbox.proxy import LISTEN_HOST, Proxy
 from snaffle.sandbox.withheld import missed_secrets, withheld_note
 from snaffle.text import some
 from snaffle.workspace.copy import Workspace
@@ -40,6 +40,8 @@ RESTARTED = "the sandbox was restarted, so background processes are gone and tem
 
 @dataclass(frozen=True)
 class Result:
+    """How a command ended, and what it printed."""
+
     status: int
     stdout: str
     stderr: str
@@ -48,19 +50,22 @@ class Result:
 
 
 class Sandbox:
-    """Calls run one at a time. The file tools raise OSError, with a message that is fit for a model."""
+    """Runs commands and file tools in a workspace, one at a time. Use it with `async with`.
+
+    The file tools raise OSError, with a message that is fit for a model.
+    """
 
     def __init__(self, backend: Backend, workspace: Workspace, confinement: Confinement) -> None:
         self.backend, self.workspace, self.confinement = backend, workspace, confinement
         self._disk = DiskLimit(workspace, confinement.disk_mb)
         self.gauge = Gauge(confinement.memory_mb, self._disk)
         self._extra = access.requested(workspace, confinement)
-        self._fence = PathPolicy(workspace, confinement)
+        self._paths = PathPolicy(workspace, confinement)
         self._proxy = Proxy(confinement.network)
         self._lock = asyncio.Lock()
         self._channel: Channel | None = None
         self._scratch: Path | None = None
-        self._door: socket.socket | None = None
+        self._listener: socket.socket | None = None
         self._notes: list[str] = []
         self._overlay_edits = 0
 
@@ -70,13 +75,14 @@ class Sandbox:
             scratch = Path(tempfile.mkdtemp(prefix="snaffle-")).resolve()
             stack.callback(Tree(scratch).remove)
             # So that it can be found and freed, should this process be killed.
-            (trace := self.workspace.folder / scratch.name).symlink_to(scratch)
-            stack.callback(trace.unlink, missing_ok=True)
+            link = self.workspace.folder / scratch.name
+            link.symlink_to(scratch)
+            stack.callback(link.unlink, missing_ok=True)
             self._disk.scratch = scratch
             if denies_reading(self.confinement.policy):
-                stack.enter_context(self.workspace.withholding(self._fence.secrets))
-            view.fences.append(self._fence.forbidden)
-            stack.callback(view.fences.remove, self._fence.forbidden)
+                stack.enter_context(self.workspace.withholding(self._paths.secrets))
+            view.fences.append(self._paths.forbidden)
+            stack.callback(view.fences.remove, self._paths.forbidden)
             self._scratch, self._closing = scratch, stack.pop_all()
         return self
 
@@ -85,12 +91,12 @@ class Sandbox:
         with self._closing:
             self._scratch = None
             self._stop()
-            if self._fence.active and Workspace.exists(self.workspace.folder):
-                self.workspace.view.undo(self._fence.forbidden)
+            if self._paths.active and Workspace.exists(self.workspace.folder):
+                self.workspace.view.undo(self._paths.forbidden)
 
     def may_write(self, path: str) -> bool:
         """Whether the rules and the write scope let a path of the project change."""
-        return not self._fence.forbidden(os.path.normpath(self.workspace.prefix + path))
+        return not self._paths.forbidden(os.path.normpath(self.workspace.prefix + path))
 
     async def run(
         self, command: str, *, stdin: str = "", env: Mapping[str, str] = {}, seconds: float | None = None
@@ -150,11 +156,11 @@ class Sandbox:
         """A listening socket that commands reach on their loopback interface."""
         async with self._lock:
             if self.backend.own_network:
-                return await self._fetch(await self._start(), "listen", host=DOOR)
-            if not self._door:
-                self._door = self._closing.enter_context(socket.create_server(("127.0.0.1", 0)))
+                return await self._fetch(await self._start(), "listen", host=LISTEN_HOST)
+            if not self._listener:
+                self._listener = self._closing.enter_context(socket.create_server(("127.0.0.1", 0)))
                 self._stop()  # The port is allowed when the runner starts.
-            return self._door.dup()
+            return self._listener.dup()
 
     def reconfine(self, *, read: Iterable[Path], withhold: Collection[str]) -> None:
         """Show more paths, and keep these variables out. If that changes anything, the sandbox restarts."""
@@ -163,6 +169,10 @@ class Sandbox:
         if wanted != self.confinement:
             self.confinement, self._extra = wanted, access.requested(self.workspace, wanted)
             self._stop()
+
+    def inward(self, text: str) -> str:
+        """Text for a launched command, with the view's path for that of the project."""
+        return self._channel.launch.inward(text) if self._channel else text
 
     def outward(self, text: str) -> str:
         """Text from a launched command, with the project's own path for that of the view."""
@@ -178,16 +188,16 @@ class Sandbox:
 
     async def read(self, path: str | Path) -> bytes:
         name = self._in_view(path)
-        if name and self._fence.secret(name):
+        if name and self._paths.secret(name):
             raise _error(errno.EACCES, f"{path}: A rule denies reading this file")
         if name in self.workspace.manifest.secrets and not self.workspace.view.tree.mode(name):
             raise _error(errno.EACCES, withheld_note(self.workspace.relative(name)))
         return base64.b64decode(await self._use("read", path, limit=MAX_READ))
 
     async def write(self, path: str | Path, data: bytes) -> None:
-        """Makes the folders above the file too."""
+        """Write a file, and make the folders above it."""
         name = self._in_view(path)
-        if name and self._fence.trespass(name):
+        if name and self._paths.must_undo(name):
             raise _error(errno.EACCES, f"{path}: This file is protected or outside the write scope")
         await self._use("write", path, data=base64.b64encode(data).decode())
         if undone := await self._undo():  # It went through a link.
@@ -195,11 +205,11 @@ class Sandbox:
 
     async def glob(self, pattern: str, path: str | Path = ".") -> list[str]:
         """The files that match, sorted. Knows `*`, `**`, `?`, `[a-z]` and `{a,b}`."""
-        return list(await self._use("glob", path, pattern=pattern, lent=self.workspace.lent))
+        return list(await self._use("glob", path, pattern=pattern, mounted=self.workspace.lent))
 
     async def grep(self, pattern: str, path: str | Path = ".") -> list[str]:
         """The lines that match a Python regular expression, as `file:line:text`."""
-        return list(await self._use("grep", path, pattern=pattern, lent=self.workspace.lent))
+        return list(await self._use("grep", path, pattern=pattern, mounted=self.workspace.lent))
 
     def _in_view(self, path: str | Path) -> str | None:
         full, top = os.path.normpath(self.workspace.path / path), f"{self.workspace.top}/"
@@ -245,9 +255,9 @@ class Sandbox:
 
     async def _undo(self) -> str:
         self._require_open()
-        if not self._fence.active:
+        if not self._paths.active:
             return ""
-        undo = partial(self.workspace.view.undo, self._fence.trespass)
+        undo = partial(self.workspace.view.undo, self._paths.must_undo)
         # For a small view, the trip to a thread costs more than the look.
         paths = undo() if len(self.workspace.view.files) < SMALL_VIEW else await asyncio.to_thread(undo)
         undone = some(map(self.workspace.relative, paths), 5)
@@ -263,13 +273,14 @@ class Sandbox:
         try:
             port = PROXY_PORT if self._proxy.hosts else None
             if port and not self.backend.own_network:
-                self._proxy.serve(shared := socket.create_server(("127.0.0.1", 0)))
+                shared = socket.create_server(("127.0.0.1", 0))
+                self._proxy.serve(shared)
                 port = shared.getsockname()[1]
             launch = await asyncio.to_thread(self._prepare, port)
             self._require_open()
             self._channel = channel = Channel(launch, self.gauge, self._notes.append)
-            if door := await channel.greet(port if self.backend.own_network else None):
-                self._proxy.serve(door)
+            if listener := await channel.greet(port if self.backend.own_network else None):
+                self._proxy.serve(listener)
         except BaseException as error:
             self._stop()
             if isinstance(error, OSError):
@@ -281,11 +292,12 @@ class Sandbox:
         scratch, workspace, confinement = self._require_open(), self.workspace, self.confinement
         env = toolchains.environment(workspace, offline=not confinement.network)
         env |= {name: os.environ[name] for name in confinement.env if name in os.environ}
-        env |= self._proxy.environment(port) if port else {}
+        if port:
+            env |= self._proxy.environment(port)
         # Another sandbox could swap a path for a link just before it is mounted. Then undoing alone must do.
-        frozen = self._fence.frozen() if self._fence.active and len(workspace.view.fences) == 1 else ()
+        frozen = self._paths.frozen() if self._paths.active and len(workspace.view.fences) == 1 else ()
         readable, masked = access.access(workspace, confinement.policy, self._extra)
-        ports = tuple(filter(None, [port, self._door.getsockname()[1] if self._door else None]))
+        ports = tuple(filter(None, [port, self._listener.getsockname()[1] if self._listener else None]))
         return self.backend.launch(
             LaunchPlan(workspace, readable, masked, frozen, env, confinement.memory_mb, scratch, ports)
         )
@@ -308,7 +320,7 @@ def _command(launch: Launch, command: str, stdin: str, env: Mapping[str, str], s
 
 
 def _error(number: int | None, message: str) -> OSError:
-    """Of the usual subclass, such as FileNotFoundError, but with no "[Errno 2]" in its text."""
+    """An OSError of the usual subclass, such as FileNotFoundError, but with no "[Errno 2]" in its text."""
     error = type(OSError(number, ""))(message)
     error.errno = number
     return error

@@ -115,7 +115,7 @@ def _root(variable: str) -> Path:
 
 
 def _prefix(folder: Path) -> list[Path]:
-    """Not the whole folder: a prefix such as `~/.local` also holds the user's data."""
+    """The parts of an installation prefix that hold programs. One such as `~/.local` also holds the user's data."""
     return [folder / part for part in PREFIX]
 
 
@@ -140,7 +140,7 @@ def _interpreter(venv: Path) -> list[Path]:
 def _venvs(workspace: Workspace) -> list[Path]:
     """The project's virtual environments, and then those of its monorepo."""
     names = (prefix + name for prefix in (workspace.prefix, "") for name in (".venv", "venv"))
-    return [workspace.top / name for name in names if name in workspace.manifest.lent]
+    return [workspace.top / name for name in names if name in workspace.manifest.mounted]
 
 
 def _path(workspace: Workspace) -> list[Path]:
@@ -151,7 +151,7 @@ def _path(workspace: Workspace) -> list[Path]:
 
 
 def _past_shims(folder: Path, project: Path) -> Iterator[Path]:
-    """A pyenv shim costs ten times Python's own start, so name the folders that it would choose."""
+    """A folder of the PATH, or for pyenv's shims the folders that they would choose. A shim costs ten Python starts."""
     root = folder.parent
     if folder.name != "shims" or not (root.name == ".pyenv" or root == _root("PYENV_ROOT")):
         yield folder

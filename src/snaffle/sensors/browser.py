@@ -52,7 +52,7 @@ class BrowserSensor(Sensor):
 
 
 def lacking(walk: Walk, backend: Backend | None) -> str:
-    """What this machine lacks for the walk."""
+    """A sentence on what this machine lacks to take these steps, or nothing."""
     if walk.serve and backend and backend.name == "portable":
         return "The portable sandbox can't run a server. Install bubblewrap, as with `apt install bubblewrap`."
     if not any(step.in_browser for step in walk.steps):
@@ -70,7 +70,10 @@ def command() -> str:
 
 def needs() -> list[str]:
     """What a sandbox must be able to read for a walk."""
-    return [str(DRIVER), *_libraries(), *(str(Path(path).resolve().parent) for path in [find_browser()] if path)]
+    paths = [str(DRIVER), *_libraries()]
+    if browser := find_browser():
+        paths.append(str(Path(browser).resolve().parent))
+    return paths
 
 
 def find_browser() -> str:

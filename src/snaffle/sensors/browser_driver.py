@@ -1,7 +1,7 @@
 """Starts an app, takes some steps through it, and tells what it saw. It runs as a script, inside the sandbox.
 
-walker.py BROWSER LIBRARIES          one walk, as JSON in $SNAFFLE_WALK; prints JSON
-walker.py BROWSER LIBRARIES FILE     each of the "checks" in FILE; prints text
+browser_driver.py BROWSER LIBRARIES          one walk, as JSON in $SNAFFLE_WALK; prints JSON
+browser_driver.py BROWSER LIBRARIES FILE     each of the "checks" in FILE; prints text
 """
 
 import base64
@@ -55,7 +55,7 @@ class Driver:
             self.log.append(f"   console error: {clip(text)}")
 
     def take(self, do: str, on: str = "", text: str = "", body: str = "", status: int | None = None) -> str:
-        """What was seen."""
+        """Take one step, and return what was seen."""
         if do == "run":
             done = subprocess.run(["bash", "-c", f"exec 2>&1; {on}"], input=body.encode(), stdout=subprocess.PIPE)
             return answered(done.returncode, done.stdout, status or 0, text)
@@ -157,20 +157,20 @@ def walk(browser: str, plan: dict[str, Any]) -> dict[str, Any]:
     port = plan.get("port") or free_port()
     os.environ.update(PORT=str(port), PYTHONUNBUFFERED="1")
     with tempfile.TemporaryFile() as output, ExitStack() as stack:
-        walker, passed = Driver(browser, port, stack), False
+        driver, passed = Driver(browser, port, stack), False
         try:
             if plan.get("serve"):
                 stack.enter_context(serving(plan["serve"], port, output, plan.get("patience", START_SECONDS)))
             for number, step in enumerate(plan["steps"], 1):
                 about = " ".join(str(step[key]) for key in ("do", "on", "text", "status") if step.get(key))
-                walker.log.append(f"{number}. {clip(about, 200)}")
-                if seen := walker.take(**step):
-                    walker.log.append(f"   {seen}")
+                driver.log.append(f"{number}. {clip(about, 200)}")
+                if seen := driver.take(**step):
+                    driver.log.append(f"   {seen}")
             passed = True
         except Exception as error:
-            walker.log.append(f"   FAILED: {clip(str(error) or repr(error))}")
-        screenshot = walker.screenshot()
-        log, passed = [*walker.log, *walker.crashes[:5]], passed and not walker.crashes
+            driver.log.append(f"   FAILED: {clip(str(error) or repr(error))}")
+        screenshot = driver.screenshot()
+        log, passed = [*driver.log, *driver.crashes[:5]], passed and not driver.crashes
         output.seek(max(0, output.seek(0, os.SEEK_END) - SHOWN))
         if not passed and (said := output.read().decode(errors="replace").strip()):
             log.append(f"The app said:\n{said}")

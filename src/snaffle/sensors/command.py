@@ -24,13 +24,14 @@ HIDING = (
 
 
 @dataclass(frozen=True)
-class Problem:
+class CommandFaults:
     """What one run of the command found."""
 
     new: str = ""
     old: str = ""
     faults: int = 0
     hiding: bool = False
+    """Whether an old failure stopped the command, so that there may be new ones behind it."""
 
 
 class CommandSensor(Sensor):
@@ -61,39 +62,45 @@ class CommandSensor(Sensor):
         # Old failures alone don't stop the work, but nor may they pass unseen.
         return judgement(settings, f"{OLD}\n{old}", faults=0, action="degrade")
 
-    async def _failure(self, context: SensorContext, command: str, now: CommandRun, paths: Sequence[str]) -> Problem:
+    async def _failure(
+        self, context: SensorContext, command: str, now: CommandRun, paths: Sequence[str]
+    ) -> CommandFaults:
         settings, files = self.settings, {*context.sandbox.workspace.files, *paths}
         count = sum(map(len, old_failures.failures_of(now, command, files)))
         heading, said = f"`{settings.run}` fails with status {now.result.status}.", _said(now)
         whole = said if said and len(heading) > LONGEST_HEADING else f"{heading}\n{said}".strip()
         before = await context.before(command, settings) if context.before and count else None
         if not before or before.result.status != now.result.status:
-            return Problem(whole, faults=count or 1)
+            return CommandFaults(whole, faults=count or 1)
         failures = old_failures.compare(settings, command, now, before, files)
         owed = old_failures.still_owed(context.instruction, settings, failures)
         new, old = [*failures.new, *owed], [line for line in failures.old if line not in owed]
         if not old:
-            return Problem(whole, faults=len(new))
+            return CommandFaults(whole, faults=len(new))
         listed = "\n".join([f"{heading} To fix:" if owed else f"{heading} New:", *new]) if new else ""
-        return Problem(listed, "\n".join(old), len(new), failures.hiding)
+        return CommandFaults(listed, "\n".join(old), len(new), failures.hiding)
 
-    async def _success(self, context: SensorContext, command: str, now: CommandRun, paths: Sequence[str]) -> Problem:
+    async def _success(
+        self, context: SensorContext, command: str, now: CommandRun, paths: Sequence[str]
+    ) -> CommandFaults:
         settings = self.settings
         if NONE_RAN.search(now.output) and context.before and "{file" not in settings.run:
             before = await context.before(command, settings)
             if before and not NONE_RAN.search(before.output):
-                return Problem(f"`{settings.run}` no longer runs any test.\n{_said(now)}", faults=1)
+                return CommandFaults(f"`{settings.run}` no longer runs any test.\n{_said(now)}", faults=1)
         if not settings.coverage:
-            return Problem()
+            return CommandFaults()
         if (percent := coverage(now.output)) is None:
-            return Problem(f"`{settings.run}` printed no total coverage. Have it print a report as text.", faults=1)
+            return CommandFaults(
+                f"`{settings.run}` printed no total coverage. Have it print a report as text.", faults=1
+            )
         if percent >= settings.floor:
-            return Problem()
+            return CommandFaults()
         problem = f"Coverage is {percent:g} %, below the floor of {settings.floor:g} %."
         before = await context.before(command, settings) if context.before else None
         if before and (then := coverage(before.output)) is not None and percent >= then:
-            return Problem(old=problem)
-        return Problem(f"{problem} Add tests.\n{_said(now)}", faults=1)
+            return CommandFaults(old=problem)
+        return CommandFaults(f"{problem} Add tests.\n{_said(now)}", faults=1)
 
     def _rewritten(self, work: Sequence[Change], now: Sequence[Change]) -> str:
         """What the command changed in the files of the work, for the agent, which must know if an edit is gone."""

@@ -50,7 +50,7 @@ def deliverable(instruction: str, existing: Collection[str]) -> str:
 
 
 def language_of(name: str) -> str:
-    """Of a file that is written as it is, rather than computed."""
+    """The language of a source file, or nothing for data, which is computed rather than written out."""
     return LANGUAGES.get(PurePosixPath(name).suffix.lower(), "")
 
 

@@ -47,6 +47,6 @@ class InPlace:
             return Result(await process.wait(), self._text(out), self._text(err), timed_out)
 
     def _text(self, file: IO[bytes]) -> str:
-        """Its end, where tools put their summary."""
+        """The end of a command's output, where tools put their summary."""
         file.seek(max(0, file.seek(0, os.SEEK_END) - self._limits.output_kb * 1024))
         return file.read().decode(errors="replace")

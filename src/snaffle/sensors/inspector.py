@@ -26,7 +26,7 @@ class SensorFinding:
 
     verdict: Verdict
     retry: bool = True
-    """The agent gets to correct it."""
+    """Whether the agent gets to correct it."""
     faults: int = 1
     cheap: bool = True
 
@@ -36,6 +36,8 @@ class SensorFinding:
 
 
 class Inspector:
+    """Runs a harness's sensors after a write, before a commit, and at the finish."""
+
     def __init__(self, settings: Settings, context: SensorContext, delivers: bool = True) -> None:
         self._settings = settings
         self._context = context
@@ -44,7 +46,7 @@ class Inspector:
         self._committed = False
 
     async def after_write(self) -> list[SensorFinding]:
-        """On whatever has changed since the last time, by a file tool or by a command."""
+        """Run the `write` sensors on whatever a file tool or a command has changed since the last time."""
         if not (sensors := self._at("write")):
             return []
         changed = {path: state for path, state in (await self._changed()).items() if self._seen.get(path) != state}
@@ -52,18 +54,19 @@ class Inspector:
             return []
         judged = await self._judge(sensors, changed)
         self._seen = await self._changed()  # A formatter's own changes are no reason to run it again.
+        # A context that lists lines says that a formatter has taken them out of the agent's edit.
         undone = [Verdict("degrade", each.context, each.verdict.source) for _, each in judged if "\n- " in each.context]
         return [*_findings(judged), *map(SensorFinding, undone)]
 
     async def before_commit(self) -> list[SensorFinding]:
-        """What bars the commit."""
+        """Run the `commit` sensors, and return the findings that bar the commit."""
         found = await self.inspect(self._at("commit"), await self._changed())
         barring = [each for each in found if each.verdict.action != "degrade"]
         self._committed |= not barring
         return barring
 
     async def at_finish(self, check: str | None, output: str) -> list[SensorFinding]:
-        """Those of a write or a commit run again, as the agent may have ignored them or changed more since."""
+        """Run all the sensors. Those of a write or a commit run again, as the agent may have changed more since."""
         watch, context = self._settings.watch, self._context
         own = []
         if watch.tests:
@@ -96,12 +99,13 @@ class Inspector:
     async def _judge(
         self, sensors: Sequence[SensorSettings], changed: dict[str, str], found: Sequence[SensorFinding] = ()
     ) -> Judged:
-        """Quick sensors first. A model is paid to judge only work that nothing cheaper has stopped."""
+        """Run sensors, the quick ones first. A model is paid to judge only work that nothing cheaper has stopped."""
         judged: Judged = []
         for sensor in sorted(map(sensor_of, sensors), key=lambda each: (each.needs_model, each.slow)):
             settings, context = sensor.settings, self._context
             paths = list(GitIgnoreSpec.from_lines(settings.files or ["*"]).match_files(changed))
-            if per_file := "{file" in settings.run:
+            per_file = "{file" in settings.run
+            if per_file:
                 paths = [path for path in paths if changed[path] != DELETED]
             stopped = any(each.verdict.action != "degrade" for each in (*found, *_findings(judged)))
             if sensor.needs_model and stopped:
@@ -135,6 +139,8 @@ class Inspector:
         return [sensor for sensor in self._settings.sensors if sensor.when in moments]
 
     async def _changed(self) -> dict[str, str]:
+        """Each changed path with a hash of its content, as a step of the journal."""
+
         async def look() -> Note:
             changes = self._context.sandbox.workspace.changes()
             states = {c.path: sha256(c.after.content).hexdigest()[:12] if c.after else DELETED for c in changes}

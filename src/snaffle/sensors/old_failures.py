@@ -18,7 +18,7 @@ NOT_ONE_TARGET = r"(?!and\b|then\b|with\b|without\b|so\b|but\b|add\b)"
 
 
 @dataclass(frozen=True)
-class Failures:
+class FailureComparison:
     new: list[str]
     old: list[str]
     mended: int = 0
@@ -43,8 +43,8 @@ def failures_of(run: CommandRun, command: str, files: Collection[str]) -> tuple[
 
 def compare(
     settings: SensorSettings, command: str, now: CommandRun, before: CommandRun, files: Collection[str]
-) -> Failures:
-    """Tests are compared by their names, and other faults by their text, wherever in the file it now is."""
+) -> FailureComparison:
+    """Sort failures into new and old. Tests go by their names, and other faults by their text, without its position."""
     (tests, lines), (old_tests, old_lines) = (failures_of(run, command, files) for run in (now, before))
     new, old = new_findings(lines, old_lines)
     new = [line for name, line in tests.items() if name not in old_tests] + new
@@ -52,7 +52,7 @@ def compare(
     unreached = REACHED in command and REACHED not in now.result.stderr
     no_suite = not tests and bool(SUITE.search(settings.name) or INNER_CHAIN.search(now.output))
     stopped = read_results(command, now.output, now.report).stopped
-    return Failures(new, old, len(old_tests) + len(old_lines) - len(old), unreached or no_suite or stopped)
+    return FailureComparison(new, old, len(old_tests) + len(old_lines) - len(old), unreached or no_suite or stopped)
 
 
 def asks_for_a_fix(instruction: str, settings: SensorSettings) -> re.Match[str] | None:
@@ -70,7 +70,7 @@ def asks_for_a_fix(instruction: str, settings: SensorSettings) -> re.Match[str] 
     return next(filter(None, (re.search(form, instruction, re.IGNORECASE) for form in forms)), None)
 
 
-def still_owed(instruction: str, settings: SensorSettings, failures: Failures) -> list[str]:
+def still_owed(instruction: str, settings: SensorSettings, failures: FailureComparison) -> list[str]:
     """The old failures that the work was meant to fix."""
     named = set(re.findall(r"\b(?:test_\w+|Test[A-Z]\w*|[\w-]+[._](?:test|spec)\b)", instruction))
     if named and re.search(r"(?i)\b(?:fix|repair|mend|pass|fail)", instruction):

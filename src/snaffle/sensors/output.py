@@ -51,7 +51,7 @@ def diagnostics(output: str, paths: Collection[str]) -> list[str]:
 
 
 def new_findings(now: Sequence[str], before: Sequence[str]) -> tuple[list[str], list[str]]:
-    """Those that are new and those that are not. A finding stays the same when its line moves."""
+    """Split findings into the new and the old. A finding stays the same when its line moves."""
     unseen = Counter(map(_gist, before))
     exact = Counter(before)
     new: list[str] = []

@@ -43,6 +43,8 @@ class Executor(Protocol):
 
 @dataclass(frozen=True)
 class SensorContext:
+    """What a sensor may use."""
+
     sandbox: Executor
     journal: Journal
     instruction: str = ""
@@ -103,7 +105,7 @@ def readable_paths(sensors: Iterable[SensorSettings]) -> list[str]:
 
 
 def judgement(settings: SensorSettings, problem: str, *, faults: int = 1, action: Action | None = None) -> Judgement:
-    """With no problem, a pass. Otherwise what the sensor's `on_fail` calls for, unless `action` says better."""
+    """A sensor's judgement: a pass if there is no problem, and otherwise `action`, or what its `on_fail` calls for."""
     source = f"sensor {settings.name}"
     if not problem:
         return Judgement(Verdict("allow", "It passes.", source))

@@ -5,6 +5,7 @@ import gzip
 import re
 import shlex
 import uuid
+import zlib
 from collections.abc import Iterator, Sequence
 
 from snaffle.harness.settings import SensorSettings
@@ -38,7 +39,7 @@ async def run_command(sandbox: Executor, command: str, settings: SensorSettings)
         return CommandRun(result)
     try:
         return CommandRun(result, gzip.decompress(base64.b64decode((await sandbox.run(fetch)).stdout)))
-    except (OSError, EOFError, ValueError):  # It was cut at the limit of output.
+    except (OSError, EOFError, ValueError, zlib.error):  # It was cut at the limit of output.
         return CommandRun(result)
 
 
@@ -50,18 +51,21 @@ def breakage(result: Result) -> str:
 
 
 def commands_for(template: str, paths: Sequence[str]) -> Iterator[str]:
-    """A name is only ever the value of a variable, so the shell can't read it as code or as a flag."""
+    """The commands for some files.
+
+    A name is the value of a variable, so the shell can't read it as code or as a flag.
+    """
     if "{file}" not in template and "{files}" not in template:
         yield template
         return
     names = [f"./{path}" if path.startswith("-") else path for path in paths]
     command = PLACEHOLDER.sub(_as_variable, template)
     inside_quotes = any("{file" in found[0] and not found["name"] for found in PLACEHOLDER.finditer(template))
-    for name in names if inside_quotes and EVALUATES.search(template) else ():
-        if shlex.quote(name) != name:
-            raise ValueError(
-                f"{name!r} can't be put safely into the quoted code of `{template}`. Pass it as an argument."
-            )
+    unusual = [name for name in names if shlex.quote(name) != name]
+    if unusual and inside_quotes and EVALUATES.search(template):
+        raise ValueError(
+            f"{unusual[0]!r} can't be put safely into the quoted code of `{template}`. Pass it as an argument."
+        )
     for batch in [[name] for name in names] if "{file}" in template else _batches(names):
         yield f"SNAFFLE_FILES=({shlex.join(batch)}); {command}"
 
@@ -77,7 +81,8 @@ def _batches(names: Sequence[str]) -> list[list[str]]:
     batches: list[list[str]] = []
     room = 0
     for name in names:
-        if (room := room - len(shlex.quote(name).encode(errors="replace")) - 1) < 0:
+        room -= len(shlex.quote(name).encode(errors="replace")) + 1
+        if room < 0:
             batches.append([])
             room = LONGEST_COMMAND
         batches[-1].append(name)

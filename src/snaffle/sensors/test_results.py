@@ -42,7 +42,7 @@ class TestResults:
 
 
 def read_results(command: str, output: str, report: bytes) -> TestResults:
-    """From a JUnit report if there is one that covers the whole command, and otherwise from the output."""
+    """A suite's results: from a JUnit report if one covers the whole command, and otherwise from the output."""
     output = COLOUR.sub("", output)
     stopped = bool(STOPPED.search(output) or FAILS_FAST.search(command))
     if "--no-fail-fast" in command and "could not compile" not in output:
@@ -61,7 +61,7 @@ def read_results(command: str, output: str, report: bytes) -> TestResults:
 def _from_junit(report: bytes) -> TestResults | None:
     try:
         cases = list(ElementTree.fromstring(report).iter("testcase"))
-    except ElementTree.ParseError:
+    except (ElementTree.ParseError, ValueError, LookupError):  # The last two are for an encoding that it lacks.
         return None
     failed = {}
     for case in cases:

@@ -23,7 +23,7 @@ HEADER_WITHIN = 20
 SHAPE = 'a task is an object, such as {"instruction": "…"}'
 
 
-class Record(NamedTuple):
+class WrittenTask(NamedTuple):
     """One task as it was written."""
 
     number: int
@@ -32,7 +32,7 @@ class Record(NamedTuple):
     fields: dict[str, Any]
 
 
-def records(path: Path, text: str) -> Iterator[Record]:
+def records(path: Path, text: str) -> Iterator[WrittenTask]:
     suffix = path.suffix.lower()
     if suffix in (".csv", ".tsv"):
         return _csv(path, text)
@@ -45,7 +45,7 @@ def records(path: Path, text: str) -> Iterator[Record]:
     return _json_lines(path, text)
 
 
-def _json_lines(path: Path, text: str) -> Iterator[Record]:
+def _json_lines(path: Path, text: str) -> Iterator[WrittenTask]:
     # Not splitlines(): JSON may hold U+2028 inside a string.
     for number, line in enumerate(text.split("\n"), 1):
         if not line.strip() or line.lstrip().startswith(("#", "//")):
@@ -61,10 +61,10 @@ def _json_lines(path: Path, text: str) -> Iterator[Record]:
             ) from None
         if not isinstance(fields, dict):
             raise InputError(f"{place}: {SHAPE}. Put one on each line.")
-        yield Record(number, place, fields)
+        yield WrittenTask(number, place, fields)
 
 
-def _json(path: Path, text: str) -> Iterator[Record]:
+def _json(path: Path, text: str) -> Iterator[WrittenTask]:
     try:
         return _items(path, [json.loads(text)])
     except json.JSONDecodeError as error:
@@ -76,13 +76,13 @@ def _json(path: Path, text: str) -> Iterator[Record]:
         raise InputError(f"{path}: this is not JSON ({error}). Write the tasks as one list of objects.") from None
 
 
-def _items(path: Path, documents: list[Any]) -> Iterator[Record]:
+def _items(path: Path, documents: list[Any]) -> Iterator[WrittenTask]:
     tasks = (task for document in documents for task in _unwrapped(document, path))
     for number, fields in enumerate(tasks, 1):
         place = f"{path}, task {number}"
         if not isinstance(fields, dict):
             raise InputError(f"{place}: {SHAPE}. Write the tasks as one list of them.")
-        yield Record(number, place, fields)
+        yield WrittenTask(number, place, fields)
 
 
 def _unwrapped(document: Any, path: Path) -> list[Any]:
@@ -99,7 +99,7 @@ def _unwrapped(document: Any, path: Path) -> list[Any]:
     return document[lists[0]] if lists else [document]
 
 
-def _csv(path: Path, text: str) -> Iterator[Record]:
+def _csv(path: Path, text: str) -> Iterator[WrittenTask]:
     csv.field_size_limit(MAX_BYTES)
     delimiter, skipped, header = _header(path, text)
     names = [_key(cell) for cell in header]
@@ -119,7 +119,7 @@ def _csv(path: Path, text: str) -> Iterator[Record]:
                     )
                 number += 1
                 cells = zip(map(str.strip, header), row, strict=False)
-                yield Record(number, place, {name: _cell(name, cell, place) for name, cell in cells if name})
+                yield WrittenTask(number, place, {name: _cell(name, cell, place) for name, cell in cells if name})
             place = f"{path}:{skipped + reader.line_num + 1}"
     except csv.Error as error:
         raise InputError(f"{place}: this is not CSV ({error}). Close the quote, and double each one inside.") from None

@@ -28,23 +28,26 @@ class Environment:
     python: bool = False
     """Whether `python3` is snaffle's own, with its libraries."""
     network: tuple[str, ...] | None = None
-    """In place of `scope.network`."""
+    """The hosts to reach, in place of `scope.network`."""
     minutes: float | None = None
     memory_mb: int | None = None
     cpus: float | None = None
 
     @property
     def contained(self) -> bool:
+        """Whether the task runs in a container."""
         return bool(self.image or self.build)
 
 
 @dataclass(frozen=True)
 class Step:
+    """One instruction of a task that has several."""
+
     instruction: str
     files: Mapping[str, bytes] = field(default_factory=dict)
-    """Laid in the workspace first."""
+    """The files to lay in the workspace before it."""
     setup: str = ""
-    """A command to run then."""
+    """A command to run once those files are there."""
 
 
 @dataclass(frozen=True)

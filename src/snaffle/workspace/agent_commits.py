@@ -1,32 +1,27 @@
-"""The way back for the commits that an agent makes in its view, on any branch, in any of its repositories.
+"""Bringing back what an agent did with git in its view: commits on any branch of any repository, and stashes.
 
 The view's repository is the agent's, so git reads it only in the sandbox, and only a pack of objects comes out.
 """
 
 import asyncio
-import os
+import logging
 import re
 import shlex
 import tempfile
-from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Any, Protocol
 
 from snaffle.errors import SandboxError
-from snaffle.git import ask, git, names
-from snaffle.workspace.agent_git import AgentGit, create_branch, start_repository
-from snaffle.workspace.tree import PathTest, Tree
+from snaffle.git import ask, names, uncommitted
+from snaffle.text import some
+from snaffle.workspace.agent_git import create_branch
+from snaffle.workspace.copy import Workspace
+from snaffle.workspace.replay import replay, revision_list, start_scratch
+
+log = logging.getLogger(__name__)
 
 PACK = ".git/return.pack"
-AUTHORSHIP = {
-    "GIT_AUTHOR_NAME": "%an",
-    "GIT_AUTHOR_EMAIL": "%ae",
-    "GIT_AUTHOR_DATE": "%aI",
-    "GIT_COMMITTER_NAME": "%cn",
-    "GIT_COMMITTER_EMAIL": "%ce",
-    "GIT_COMMITTER_DATE": "%cI",
-}
 LIST_TIPS = r"""
 echo "$(git rev-parse -q --verify HEAD) head $(git symbolic-ref -q --short HEAD)"
 git for-each-ref --format='%(objectname) branch %(refname:lstrip=2)' refs/heads
@@ -45,6 +40,9 @@ TIP = re.compile(r"(?m)^([0-9a-f]{40,64}) (head|branch|stash|detached) ?(\S*)$")
 class Confined(Protocol):
     """The sandbox that a workspace is open in."""
 
+    @property
+    def workspace(self) -> Workspace: ...
+
     async def run(self, command: str, /, *, stdin: str = "") -> Any: ...
 
     def may_write(self, path: str, /) -> bool: ...
@@ -58,72 +56,105 @@ class Delivery:
     """Why the run's changes must not land as they are, in sentences."""
 
 
-@dataclass(frozen=True)
-class Repository:
-    """One repository of a workspace: the user's own, the baseline's copy, and the agent's in the view."""
+async def unstash(sandbox: Confined) -> None:
+    """Take the user's uncommitted work out of any stash that the agent has left it in, where that merges."""
+    workspace = sandbox.workspace
+    for repository in _repositories(sandbox):
+        while stash := await repository.stash_of_users_work():
+            kept = await asyncio.to_thread(workspace.changes)
+            if not await repository.pop(stash):
+                await asyncio.to_thread(workspace.revert_to, kept)
+                break
 
-    project: Path
-    base: Path
-    view: Tree
-    prefix: str
-    history: AgentGit
 
-    async def run(self, sandbox: Confined, script: str, stdin: str = "") -> Any:
+async def deliver(sandbox: Confined, branch: str) -> Delivery:
+    """Put the agent's commits on branches of the real project, and say what keeps its changes from landing."""
+    branches, problems = list[str](), list[str]()
+    for repository in _repositories(sandbox):
+        delivery = await repository.deliver(branch)
+        branches += delivery.branches
+        problems += delivery.problems
+        if await repository.stash_of_users_work():
+            problems.append("The agent left your uncommitted work in a stash, so its changes would remove that work.")
+    workspace = sandbox.workspace
+    if edited := await asyncio.to_thread(workspace.edited_dependencies):
+        problems.append(f"The agent changed {some(edited)}, among your installed dependencies. Read that first.")
+    for folder in map(workspace.relative, workspace.view.overlay.regenerated()):
+        log.warning("What was built or installed in %s stays in the sandbox. Do that again here.", folder)
+    return Delivery(tuple(branches), tuple(problems))
+
+
+def _repositories(sandbox: Confined) -> list["AgentRepository"]:
+    return [AgentRepository(sandbox, prefix) for prefix in sandbox.workspace.manifest.histories]
+
+
+class AgentRepository:
+    """One git repository of a view, with the user's own (`project`) and the baseline's copy (`base`)."""
+
+    def __init__(self, sandbox: Confined, prefix: str) -> None:
+        self.sandbox, self.workspace, self.prefix = sandbox, sandbox.workspace, prefix
+        self.view = self.workspace.view.tree
+        self.project = self.workspace.top / prefix
+        self.base = self.workspace.view.base.root / prefix
+        self.history = self.workspace.manifest.histories[prefix]
+
+    async def run(self, script: str, stdin: str = "") -> Any:
         """Run a script in the agent's repository. Without its own `.git`, git would take one further up."""
-        return await sandbox.run(f"cd {shlex.quote(str(self.project))} && [ -d .git ] || exit 0\n{script}", stdin=stdin)
+        enter = f"cd {shlex.quote(str(self.project))} && [ -d .git ] || exit 0"
+        return await self.sandbox.run(f"{enter}\n{script}", stdin=stdin)
 
-    async def stash_of_users_work(self, sandbox: Confined, changed: Callable[[], set[str]]) -> str:
-        """The newest stash with a file that the user had changed, and that is now among the view's `changed` ones."""
+    async def stash_of_users_work(self) -> str:
+        """The newest stash that holds one of the user's uncommitted files, if that file has changed in the view."""
         try:
             self.view.open(f"{self.prefix}.git/logs/refs/stash").close()
         except OSError:
             return ""
-        status = ask(self.base, "--no-optional-locks", "status", "--porcelain", "-z", "-uall", "--no-renames")
-        paths = await asyncio.to_thread(changed)
-        at_risk = {line[3:] for line in names(status) if self.prefix + line[3:] in paths}
-        for stash in (await self.run(sandbox, "git stash list --format=%H")).stdout.split():
+        changed = await asyncio.to_thread(self.workspace.view.changed)
+        at_risk = {path for path in uncommitted(self.base) if self.prefix + path in changed}
+        for stash in (await self.run("git stash list --format=%H")).stdout.split():
             held = f"git diff --name-only --no-renames -z {stash}^ {stash}; git ls-tree -rz --name-only {stash}^3"
-            if at_risk & set(names((await self.run(sandbox, held)).stdout)):
+            if at_risk & set(names((await self.run(held)).stdout)):
                 return str(stash)
         return ""
 
-    async def pop(self, sandbox: Confined, stash: str) -> bool:
+    async def pop(self, stash: str) -> bool:
         """Pop a stash, given by its id, and leave the index as it was. A conflict leaves its marks in the files."""
-        return not (await self.run(sandbox, POP.format(stash=stash))).status
+        return not (await self.run(POP.format(stash=stash))).status
 
-    async def deliver(self, sandbox: Confined, branch: str, keep: PathTest) -> Delivery:
-        """Put all new commits on branches of the project. Changes to paths that `keep` refuses are left out."""
-        tips = TIP.findall((await self.run(sandbox, LIST_TIPS)).stdout)
-        known = {self.history.start} - {""}
-        if tips == [
-            (self.history.start, "head", self.history.branch),
-            (self.history.start, "branch", self.history.branch),
-        ]:
+    async def deliver(self, branch: str) -> Delivery:
+        """Put all new commits on branches of the project."""
+        tips = TIP.findall((await self.run(LIST_TIPS)).stdout)
+        start, own_branch = self.history.start, self.history.branch
+        if tips == [(start, "head", own_branch), (start, "branch", own_branch)]:
             return Delivery()
         listing = ask(self.base, "for-each-ref", "--format=%(refname:lstrip=2) %(objectname)", "refs/heads")
         branches = dict(line.split() for line in listing.splitlines())
-        known |= set(branches.values())
+        known = {start, *branches.values()} - {""}
         problems = tuple(
-            f"The agent ended on the branch {name}, so its files are not changes to {self.history.branch or 'yours'}."
+            f"The agent ended on the branch {name}, so its files are not changes to {own_branch or 'yours'}."
             for _, kind, name in tips
-            if kind == "head" and branches.get(name, self.history.start) != self.history.start
+            if kind == "head" and branches.get(name, start) != start
         )
-        if not (new := [tip for tip in tips if tip[0] not in known]):
+        new = [(commit, kind, name) for commit, kind, name in tips if commit not in known]
+        if not new:
             return Delivery(problems=problems)
-        wanted = "".join([*(f"{commit}\n" for commit, _, _ in new), *(f"^{commit}\n" for commit in known)])
-        packed = await self.run(sandbox, f"git pack-objects -q --revs --stdout > {PACK}", wanted)
+        wanted = revision_list((commit for commit, _, _ in new), known)
+        packed = await self.run(f"git pack-objects -q --revs --stdout > {PACK}", wanted)
         try:
             if packed.status:
                 raise SandboxError(packed.stderr.strip())
             with self.view.open(self.prefix + PACK) as pack:
-                copies = await asyncio.to_thread(self._replay, pack, wanted, keep)
+                copies = await asyncio.to_thread(self._replay, pack, wanted)
         except (OSError, SandboxError) as error:
             return Delivery(problems=(*problems, f"The agent's commits could not be brought back: {error}"))
         returned = [(copies[commit], kind, name) for commit, kind, name in new if commit in copies]
         return Delivery(self._name(returned, branch), problems)
 
     def _name(self, tips: list[tuple[str, str, str]], branch: str) -> tuple[str, ...]:
-        """HEAD gets the run's branch. A new branch keeps its name if that is free, and the rest get the run's too."""
+        """Make a branch for each tip.
+
+        A new branch keeps its name if that is free, and the rest are named after `branch`.
+        """
         made: dict[str, str] = {}
         for number, (commit, kind, name) in enumerate(tips):
             if kind == "head":
@@ -134,7 +165,8 @@ class Repository:
                 continue
             else:
                 chosen = f"{branch}-{re.sub(r'[^A-Za-z0-9_-]', '-', name) or f'{kind}-{number}'}"
-                chosen += f"-{number}" if chosen in made else ""
+                if chosen in made:
+                    chosen += f"-{number}"
             create_branch(self.project, chosen, commit)
             made[chosen] = commit
         return tuple(f"{self.prefix[:-1]}:{name}" if self.prefix else name for name in made)
@@ -149,62 +181,12 @@ class Repository:
         clashes = (f"{name}/".startswith(f"{other}/") or other.startswith(f"{name}/") for other in taken)
         return name.partition("/")[0] not in reserved and not name.endswith("HEAD") and not any(clashes)
 
-    def _replay(self, pack: IO[bytes], wanted: str, keep: PathTest) -> dict[str, str]:
-        """Bring the new commits into the project's objects, and give the id that each has there.
+    def _replay(self, pack: IO[bytes], wanted: str) -> dict[str, str]:
+        with tempfile.TemporaryDirectory(dir=self.workspace.folder) as scratch:
+            start_scratch(Path(scratch), self.project, self.base)
+            return replay(pack, wanted, Path(scratch), self.project, self.history.originals, self._may_change)
 
-        The work is done in a scratch repository, so that only what `keep` lets through enters the project.
-        """
-        with tempfile.TemporaryDirectory(dir=self.view.root.parent) as folder:
-            scratch = Path(folder)
-            start_repository(scratch, "", ask(self.project, "rev-parse", "--show-object-format"))
-            stores = (
-                self.base / ".git/objects",
-                self.project / ask(self.project, "rev-parse", "--git-path", "objects"),
-            )
-            (scratch / ".git/objects/info/alternates").write_bytes(b"\n".join(map(os.fsencode, stores)))
-            shallows = (
-                self.base / ".git/shallow",
-                self.project / ask(self.project, "rev-parse", "--git-path", "shallow"),
-            )
-            if shallow := b"".join(file.read_bytes() for file in shallows if file.is_file()):
-                (scratch / ".git/shallow").write_bytes(shallow)
-            git(scratch, "index-pack", "--stdin", "--strict", stdin=pack)
-            originals, copies, old = self.history.originals, dict[str, str](), set[str]()
-            order = ("--reverse", "--topo-order", "--parents", "--stdin")
-            for line in git(scratch, "rev-list", *order, stdin=wanted.encode()).decode().splitlines():
-                commit, *parents = line.split()
-                real = [copies.get(parent) or originals.get(parent, parent) for parent in parents]
-                old.update(each for parent, each in zip(parents, real, strict=True) if parent not in copies)
-                copies[commit] = _rebuilt(scratch, commit, parents, real, keep)
-            if copies:
-                revisions = "".join([*(f"{each}\n" for each in copies.values()), *(f"^{each}\n" for each in old)])
-                name = git(scratch, "pack-objects", "-q", "--revs", "kept", stdin=revisions.encode()).decode().strip()
-                with (scratch / f"kept-{name}.pack").open("rb") as kept:
-                    git(self.project, "unpack-objects", "-q", stdin=kept)
-            return copies
-
-
-def _rebuilt(scratch: Path, commit: str, parents: list[str], real: list[str], keep: PathTest) -> str:
-    """The commit on its real parents, without changes that `keep` refuses. If there are none, it may stay as it is."""
-    edits, *others = (
-        _edits(scratch, parent, commit) for parent in parents or [git(scratch, "mktree").decode().strip()]
-    )
-    # What a merge takes from another parent is not its own change.
-    refused = {path for path in edits if not keep(path) and all(path in other for other in others)}
-    if real == parents and not refused:
-        return commit
-    git(scratch, "read-tree", real[0] if real else "--empty")
-    index = "".join(f"{entry}\t{path}\0" for path, entry in edits.items() if path not in refused)
-    git(scratch, "update-index", "-z", "--index-info", stdin=os.fsencode(index))
-    tree = git(scratch, "write-tree").decode().strip()
-    message = git(scratch, "cat-file", "commit", commit).partition(b"\n\n")[2]
-    values = ask(scratch, "log", "-1", "--no-show-signature", "--format=" + "%x00".join(AUTHORSHIP.values()), commit)
-    env = dict(zip(AUTHORSHIP, values.split("\0"), strict=True))
-    flags = (word for parent in real for word in ("-p", parent))
-    return git(scratch, "commit-tree", "--no-gpg-sign", tree, *flags, stdin=message, env=env).decode().strip()
-
-
-def _edits(scratch: Path, old: str, new: str) -> dict[str, str]:
-    """Each changed path, with its new mode and id."""
-    fields = names(git(scratch, "diff-tree", "-r", "-z", "--no-renames", old, new))
-    return {path: " ".join(line.split()[1:4:2]) for line, path in zip(fields[::2], fields[1::2], strict=True)}
+    def _may_change(self, path: str) -> bool:
+        path = self.prefix + path
+        withheld = self.workspace.hides(path) or path in self.workspace.manifest.secrets
+        return not withheld and self.sandbox.may_write(self.workspace.relative(path))

@@ -22,6 +22,8 @@ Versions = dict[str, set[str]]
 
 @dataclass(frozen=True)
 class AgentGit:
+    """Where a view's repository started, and how its commits map to the user's."""
+
     branch: str
     """Empty for a detached HEAD."""
     origin: str
@@ -53,7 +55,8 @@ def copy_history(
     saved = json.loads((base / RECORD).read_bytes()) if (base / RECORD).exists() else {}
     if saved.get("keys") == keys:
         return AgentGit(**saved["history"])
-    if not (origin and saved and saved["keys"][0] == keys[0] and not saved["history"]["stand_ins"]):
+    can_update = origin and saved and saved["keys"][0] == keys[0] and not saved["history"]["stand_ins"]
+    if not can_update:
         Tree(base / ".git").remove()
         start_repository(base, branch, algorithm)
     history = AgentGit(branch, origin, origin)
@@ -89,17 +92,12 @@ def without(history: AgentGit, base: Path, withheld: Callable[[Versions], set[st
 
 def match_index(base: Path, history: AgentGit) -> None:
     """Make the index that of HEAD. An entry that is so already keeps its flags, and its file's time and size."""
-    git(
-        base,
-        "-c",
-        "core.splitIndex=false",
-        "read-tree",
-        *(("--reset", history.start) if history.start else ("--empty",)),
-    )
+    source = ("--reset", history.start) if history.start else ("--empty",)
+    git(base, "-c", "core.splitIndex=false", "read-tree", *source)
 
 
 def create_branch(project: Path, branch: str, commit: str) -> None:
-    """Never moves a branch. The same commits again are no error, so that a killed run can resume."""
+    """Make a new branch. One that has this commit already is no error, so that a killed run can resume."""
     existing = ask(project, "rev-parse", "-q", "--verify", f"refs/heads/{branch}")
     if existing not in ("", commit):
         raise SandboxError(f"The branch {branch} already exists in {project}. Give the commits another branch.")
@@ -126,7 +124,9 @@ def _fetch(project: Path, base: Path, commit: str) -> None:
 def _move_head(base: Path, branch: str, commit: str) -> None:
     if branch:
         git(base, "symbolic-ref", "HEAD", f"refs/heads/{branch}")
-    git(base, "update-ref", *(() if branch else ("--no-deref",)), "HEAD", commit)
+        git(base, "update-ref", "HEAD", commit)
+    else:
+        git(base, "update-ref", "--no-deref", "HEAD", commit)
 
 
 def _versions(base: Path) -> Versions:
@@ -142,13 +142,8 @@ def _filtered(exported: bytes, paths: Collection[str]) -> tuple[bytes, dict[str,
     source, kept, originals, mark = BytesIO(exported), [], dict[str, str](), ""
     for line in source:
         word, _, rest = line.removesuffix(b"\n").partition(b" ")
-        if word == b"M":
-            name = rest.split(b" ", 2)[2]
-            if (
-                os.fsdecode(name[1:-1].decode("unicode_escape").encode("latin-1") if name[:1] == b'"' else name)
-                in paths
-            ):
-                continue
+        if word == b"M" and _unquoted(rest.split(b" ", 2)[2]) in paths:
+            continue
         kept.append(line)
         if word == b"data":
             kept.append(source.read(int(rest)))
@@ -157,3 +152,10 @@ def _filtered(exported: bytes, paths: Collection[str]) -> tuple[bytes, dict[str,
         elif word == b"original-oid":
             originals.setdefault(mark, rest.decode())  # A tag has an id, and no mark.
     return b"".join(kept), originals
+
+
+def _unquoted(name: bytes) -> str:
+    """A path that git may have written as a C string."""
+    if name.startswith(b'"'):
+        name = name[1:-1].decode("unicode_escape").encode("latin-1")
+    return os.fsdecode(name)

@@ -30,6 +30,8 @@ PATCHES = {LANDING: "changes.patch", UNDOING: "undo.patch"}
 
 @dataclass(frozen=True)
 class Landing:
+    """The result of an attempt to write changes into a project."""
+
     landed: bool
     conflicts: tuple[str, ...] = ()
     patch: Path | None = None
@@ -46,17 +48,18 @@ class Landing:
 
 
 def folder_of(state: Path, project: Path) -> Path:
-    """The parent of the folders of all that lands in this project."""
+    """The project's own folder in the state folder, which holds one folder for each landing."""
     return state / "projects" / sha256(bytes(project)).hexdigest()[:16]
 
 
 def land(changes: Iterable[Change], project: Path, folder: Path) -> Landing:
+    """Write all of the changes, or on a conflict none. Then they wait as a patch in `folder`."""
     with _locked(project, folder.parent) as tree:
         return _attempt(tuple(changes), tree, folder / LANDING)
 
 
 def landed(folder: Path) -> tuple[Change, ...]:
-    """What that landing changed. Nothing, if it never landed or was undone."""
+    """The changes that a landing made. There are none if it never landed or was undone."""
     return LandingJournal.read(folder / LANDED).steps if (folder / LANDED).exists() else ()
 
 
@@ -141,6 +144,7 @@ def _attempt(changes: tuple[Change, ...], tree: ProjectTree, path: Path) -> Land
 
 
 def _refusal(tree: ProjectTree, conflicts: Iterable[str]) -> str:
+    """The system's reason, if a path conflicts because it can't be read."""
     for path in conflicts:
         try:
             tree.read(path)
@@ -182,7 +186,10 @@ def _give_up(journal: LandingJournal, path: Path) -> None:
 
 
 def _take_back(journal: LandingJournal, path: Path) -> tuple[list[str], tuple[str, ...]]:
-    """Gives the paths that were restored, and those that stay since the user has changed the same lines."""
+    """Reverse a half-made landing.
+
+    Gives the restored paths, and those where the user has since changed the same lines.
+    """
     tree = journal.tree
     tree.sweep(step.path for step in journal.steps)
     steps, left = plan(journal.reversal, tree)

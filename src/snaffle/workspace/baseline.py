@@ -26,12 +26,13 @@ def top_of(project: Path, hidden: Sequence[Path]) -> Path:
 
 
 def hiding(top: Path, hidden: Sequence[Path]) -> PathTest:
+    """A test of whether a path from `top` lies in one of the hidden folders."""
     tops = tuple(f"{path.relative_to(top)}/" for path in hidden if top in path.parents)
     return (lambda path: f"{path}/".startswith(tops)) if tops else lambda _: False
 
 
 @dataclass(frozen=True)
-class Source:
+class BaselineSource:
     """What a baseline is made from."""
 
     top: Path
@@ -47,11 +48,30 @@ class Source:
         listing = copying.survey(self.top, self.hides, self.secrecy, held.files)
         return listing, copying.mirror(self.top, listing, base, held)
 
+    def resolve(self, commit: str) -> str:
+        """The whole hash of a task's commit. Raises InputError unless the project existed at it."""
+        project = self.top / self.secrecy.prefix
+        found = checkout.resolve(project, commit)
+        if not found:
+            raise InputError(
+                f"A task starts from the commit {commit}, which {project} does not have. "
+                "Run snaffle in the project that the task was made from, or fetch that commit."
+            )
+        if not ask(project, "rev-parse", "-q", "--verify", f"{found}:./"):
+            raise InputError(f"{project} did not exist at the commit {found}. Remove the task that starts from it.")
+        return found
+
     def at_commit(self, base: Tree, commit: str) -> Listing:
-        if not ask(self.top / self.secrecy.prefix, "rev-parse", "-q", "--verify", f"{commit}:./"):
-            place = self.top / self.secrecy.prefix
-            raise InputError(f"{place} did not exist at the commit {commit}. Remove the task that starts from it.")
         return checkout.copy_commit(self.top, commit, base.root, self.hides, self.secrecy)
+
+    def shareable(self, files: Mapping[str, bytes | None]) -> dict[str, bytes | None]:
+        """Those of a project's files that are neither hidden nor secret, by their paths from the top."""
+        placed = {self.secrecy.prefix + name: content for name, content in files.items()}
+        return {
+            path: content
+            for path, content in placed.items()
+            if not self.hides(path) and (self.secrecy.allows(path) or not is_secret_content(path, content or b""))
+        }
 
     def histories(self, base: Tree, listing: Listing, commit: str) -> tuple[dict[str, AgentGit], list[Path]]:
         """Give each repository in `base` its history and settings. Gives these, and the programs of its filters."""
@@ -59,9 +79,8 @@ class Source:
         for prefix in listing.repositories:
             project, copy = self.top / prefix, base.root / prefix
             why = ([str(path) for path in self.hidden if self.top in path.parents], self.secrecy, listing.secrets)
-            if not (
-                history := agent_git.copy_history(project, copy, self._withheld(copy, prefix, listing), why, commit)
-            ):
+            history = agent_git.copy_history(project, copy, self._withheld(copy, prefix, listing), why, commit)
+            if not history:
                 Tree(copy / ".git").remove()
                 continue
             mounted = [path.removeprefix(prefix) for path in listing.mounted if path.startswith(prefix)]
@@ -102,9 +121,10 @@ def lay(base: Tree, listing: Listing, files: Mapping[str, bytes | None]) -> set[
     """Write files over a baseline, and give their paths. None deletes."""
     laid = set()
     for name, content in files.items():
-        laid.add(path := "/".join(split(name)))
+        path = "/".join(split(name))
+        laid.add(path)
         listing.drop(path)
-        base.write(path, None if content is None else Entry(content, "executable" if content[:2] == b"#!" else "file"))
+        base.write(path, None if content is None else Entry.of(content))
         if content is not None:
             for folder in parents(path):
                 listing.files.pop(folder, None)

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from snaffle.errors import InputError
-from snaffle.git import ask, git, listed, names
+from snaffle.git import ask, git, listed, names, tree_changes
 from snaffle.workspace.git_settings import IDENTITY
 
 
@@ -18,7 +18,7 @@ class Draft:
     project: Path
     head: str
     folder: Path
-    """Stands for the project."""
+    """The scratch folder that stands for the project's own."""
     env: dict[str, str]
 
     def unignored(self) -> list[str]:
@@ -34,7 +34,7 @@ class Draft:
 
 @contextmanager
 def draft_on(project: Path, head: str, paths: Iterable[str]) -> Iterator[Draft]:
-    """The folder holds those of `paths` that the commit has, and its .gitignore files."""
+    """Start a commit on `head`. The draft's folder gets those of `paths` that `head` has, and its .gitignore files."""
     with tempfile.TemporaryDirectory() as scratch:
         top = Path(scratch).resolve() / "tree"
         folder = top / ask(project, "rev-parse", "--show-prefix")
@@ -93,8 +93,6 @@ def _set_index(project: Path, old: str, new: str) -> None:
     """Stage the changes from one commit to another, in each file whose staged content is that of the first."""
     top = ask(project, "rev-parse", "--show-toplevel")
     users = set(names(git(top, "diff-index", "--cached", "-z", "--name-only", "--no-renames", old)))
-    fields = names(git(top, "diff-tree", "-r", "-z", "--no-renames", old, new))
-    edits = ((line.split(), path) for line, path in zip(fields[::2], fields[1::2], strict=True) if path not in users)
-    entries = [f"{mode} {blob}\t{path}" for (_, mode, _, blob, _), path in edits]
+    entries = [f"{entry}\t{path}" for path, entry in tree_changes(top, old, new).items() if path not in users]
     # While another git holds the index, the work has landed all the same.
     git(top, "update-index", "-z", "--index-info", stdin=listed(entries), fine=range(256))

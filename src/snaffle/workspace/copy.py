@@ -1,8 +1,6 @@
 """A private copy of a project for an agent to work in, and the baseline that its changes are measured against."""
 
-import asyncio
 import json
-import logging
 import os
 import time
 from collections import Counter
@@ -15,48 +13,43 @@ from typing import Self
 
 from snaffle.errors import InputError, SandboxError
 from snaffle.files import FolderInUse, atomic_write
-from snaffle.secrets import is_secret_content
-from snaffle.text import some
-from snaffle.workspace import agent_git, baseline, checkout, copying, git_settings, pool
-from snaffle.workspace.agent_commits import Confined, Delivery, Repository
+from snaffle.workspace import agent_git, baseline, copying, git_settings, pool
 from snaffle.workspace.copying import Listing, Secrecy
 from snaffle.workspace.layout import WITHHELD, building, clear
-from snaffle.workspace.manifest import MANIFEST, Manifest
+from snaffle.workspace.manifest import MANIFEST, WorkspaceManifest
 from snaffle.workspace.overlay import Overlay
 from snaffle.workspace.tree import Change, Entry, Tree, copy_folder, split, stamper
 from snaffle.workspace.view import View
 
-__all__ = ["MANIFEST", "Workspace"]
-
-log = logging.getLogger(__name__)
-
 
 class Workspace:
-    """`folder` holds `base`, which no agent sees, `view`, which is the agent's, and a manifest, written last.
+    """A run's private copy of the project.
 
+    `folder` holds `base`, which no agent sees, `view`, which is the agent's, and a manifest, written last.
     For a package of a monorepo, both hold the whole repository. Paths here are relative to the project all the same.
     """
 
     def __init__(
-        self, folder: Path, manifest: Manifest | None = None, index: tuple[Listing, dict[str, int]] | None = None
+        self,
+        folder: Path,
+        manifest: WorkspaceManifest | None = None,
+        index: tuple[Listing, dict[str, int]] | None = None,
     ) -> None:
-        self.folder, self.manifest = folder, manifest or Manifest.load(folder)
+        self.folder, self.manifest = folder, manifest or WorkspaceManifest.load(folder)
         self._use = FolderInUse(folder)
         self.path = self.manifest.path
         """Where tools see the project: at its own path."""
         self.top, self.prefix = self.manifest.top, self.manifest.prefix
         self._listing, stamps = index or pool.load_index(folder)
-        self._hides = hides = baseline.hiding(self.top, self.manifest.hidden)
-        self._mount_points = mount_points = {
-            *self.manifest.lent,
-            *(self.prefix + name for name in self.manifest.mounts),
-        }
+        self.hides = hides = baseline.hiding(self.top, self.manifest.hidden)
+        """Whether a path of the view lies in one of the hidden folders."""
+        self._mount_points = mount_points = self.manifest.mount_points
         self.view = View(
             Tree(folder / "base"),
             Tree(folder / "view"),
             stamps,
             self._listing.folders,
-            Overlay(self.top, folder / "upper", self.manifest.lent),
+            Overlay(self.top, folder / "upper", self.manifest.mounted),
             lambda path: path in mount_points or hides(path),
             self.manifest.state and self.manifest.state / pool.LARGE_FILES / f"{folder.name}-{self.manifest.taken}",
             self.manifest.taken,
@@ -95,32 +88,33 @@ class Workspace:
             )
         top = baseline.top_of(project, hidden) if copy_project else project
         prefix = f"{project.relative_to(top)}/" if top != project else ""
-        source = baseline.Source(top, hidden, Secrecy(tuple(secrets), prefix))
-        manifest = Manifest(project, hidden, prefix=prefix, mounts=dict(mounts), state=state, taken=time.time_ns())
+        source = baseline.BaselineSource(top, hidden, Secrecy(tuple(secrets), prefix))
+        manifest = WorkspaceManifest(
+            project, hidden, prefix=prefix, mounts=dict(mounts), state=state, taken=time.time_ns()
+        )
         if state and copy_project and not commit:
-            manifest = replace(manifest, shelf=pool.shelf_of(state, (top, source.secrecy)))
+            manifest = replace(manifest, pool=pool.folder_of(state, (top, source.secrecy)))
         laid = {prefix + "/".join(split(name)): content for name, content in files.items()}
-        with building(folder, manifest.shelf) as (base, held, stamps):
+        with building(folder, manifest.pool) as (base, held, stamps):
             if not copy_project:
                 if fill:
                     fill(base.root)
                 listing, changed = baseline.list_files(base, Listing()), set[str]()
             elif commit:
-                commit = _resolve(project, commit)
+                commit = source.resolve(commit)
                 listing, changed = baseline.list_files(base, source.at_commit(base, commit)), set()
-                laid = dict(_shareable(uncommitted, source)) | laid
+                laid = source.shareable(uncommitted) | laid
             else:
                 listing, changed = source.as_it_is(base, held)
             changed |= baseline.lay(base, listing, laid)
             histories, programs = source.histories(base, listing, commit)
-            large = len(listing.files) >= pool.LEAST_FILES or listing.size >= pool.LEAST_BYTES
             manifest = replace(
                 manifest,
-                lent=tuple(sorted(listing.mounted)),
+                mounted=tuple(sorted(listing.mounted)),
                 shown=(*shown, *(path for path in programs if not path.is_relative_to(top))),
                 histories=histories,
                 secrets=source.secret_settings(listing),
-                shelf=manifest.shelf if large else None,
+                pool=manifest.pool if pool.is_worth_keeping(listing) else None,
             )
             return cls._finish(folder, manifest, listing, held, _without(stamps, changed))
 
@@ -142,7 +136,7 @@ class Workspace:
     def twin(self) -> Self:
         """A second workspace with the same baseline, and none of the changes."""
         listing = replace(self._listing, files=dict(self._listing.files))
-        with building(self.folder / "twin", self.manifest.shelf) as (base, held, stamps):
+        with building(self.folder / "twin", self.manifest.pool) as (base, held, stamps):
             changed = copying.mirror(self.view.base.root, listing, base, held)
             for prefix in self.manifest.histories:
                 base.delete(f"{prefix}.git")
@@ -159,7 +153,7 @@ class Workspace:
     @property
     def lent(self) -> tuple[str, ...]:
         """The folders of the real project that the sandbox mounts in the view. One above the project has `../`."""
-        return tuple(map(self.relative, self.manifest.lent))
+        return tuple(map(self.relative, self.manifest.mounted))
 
     @property
     def start_head(self) -> str:
@@ -197,8 +191,8 @@ class Workspace:
         self.view.close()
         was_whole = self.exists(self.folder)
         (self.folder / MANIFEST).unlink(missing_ok=True)
-        if was_whole and self.manifest.shelf:
-            pool.give(self.manifest.shelf, self.folder)
+        if was_whole and self.manifest.pool:
+            pool.give(self.manifest.pool, self.folder)
         clear(self.folder)
         Tree(self.folder / "originals").remove()
         self._use.release()
@@ -207,41 +201,13 @@ class Workspace:
         if self.manifest.state:
             pool.expire(self.manifest.state)
 
-    async def unstash(self, sandbox: Confined) -> None:
-        """Take the user's uncommitted work out of any stash that the agent has left it in, where that merges."""
-        for repository in self._repositories():
-            while stash := await repository.stash_of_users_work(sandbox, self.view.changed):
-                kept = await asyncio.to_thread(self.changes)
-                if not await repository.pop(sandbox, stash):
-                    await asyncio.to_thread(self.revert_to, kept)
-                    break
-
-    async def deliver(self, sandbox: Confined, branch: str) -> Delivery:
-        """Put the agent's commits on branches of the real project, and say what keeps its changes from landing."""
-        branches, problems = list[str](), list[str]()
-        for repository in self._repositories():
-
-            def keep(path: str, prefix: str = repository.prefix) -> bool:
-                path = prefix + path
-                withheld = self._hides(path) or path in self.manifest.secrets
-                return not withheld and sandbox.may_write(self.relative(path))
-
-            delivery = await repository.deliver(sandbox, branch, keep)
-            branches += delivery.branches
-            problems += delivery.problems
-            if await repository.stash_of_users_work(sandbox, self.view.changed):
-                problems.append(
-                    "The agent left your uncommitted work in a stash, so its changes would remove that work."
-                )
+    def edited_dependencies(self) -> list[str]:
+        """The changed files that lie among the installed dependencies."""
         overlay = self.view.overlay
-        changed = [change.path for change in await asyncio.to_thread(self.view.changes)] if overlay.written() else []
-        if edited := [self.relative(path) for path in changed if overlay.kind_of(path) == "dependencies"]:
-            problems.append(f"The agent changed {some(edited)}, among your installed dependencies. Read that first.")
-        for folder in overlay.regenerated():
-            log.warning(
-                "What was built or installed in %s stays in the sandbox. Do that again here.", self.relative(folder)
-            )
-        return Delivery(tuple(branches), tuple(problems))
+        if not overlay.written():
+            return []
+        changed = (change.path for change in self.view.changes())
+        return [self.relative(path) for path in changed if overlay.kind_of(path) == "dependencies"]
 
     @contextmanager
     def withholding(self, denied: Callable[[Iterable[str]], set[str]]) -> Iterator[None]:
@@ -249,16 +215,7 @@ class Workspace:
 
         A mask would do only under bubblewrap, and `git add` fails on a file that it can't read.
         """
-        histories = {}
-        for each in self._repositories():
-
-            def pick(versions: agent_git.Versions, prefix: str = each.prefix) -> set[str]:
-                return {path.removeprefix(prefix) for path in denied(prefix + path for path in versions)}
-
-            histories[each.prefix] = history = agent_git.without(each.history, each.base, pick)
-            if history != each.history:
-                git_settings.copy_index(each.project, each.base)
-                agent_git.match_index(each.base, history)
+        histories = {prefix: self._history_without(prefix, denied) for prefix in self.manifest.histories}
         if histories != self.manifest.histories:
             self.manifest = replace(self.manifest, histories=histories)
             self._renew_history()
@@ -272,11 +229,14 @@ class Workspace:
                 self._withhold(self.view.withheld - paths)
 
     @classmethod
-    def _finish(cls, folder: Path, manifest: Manifest, listing: Listing, held: Listing, stamps: dict[str, int]) -> Self:
+    def _finish(
+        cls, folder: Path, manifest: WorkspaceManifest, listing: Listing, held: Listing, stamps: dict[str, int]
+    ) -> Self:
         """Make the view the same as the baseline. `stamps` are those of an old view's files that need no change."""
         for prefix in set(held.repositories) - set(listing.repositories):
             Tree(folder / "base").delete(f"{prefix}.git")
-        if fresh := not (folder / "view").exists():
+        fresh = not (folder / "view").exists()
+        if fresh:
             copy_folder(folder / "base", folder / "view")
             stamps = Tree(folder / "view").measure(stamper(), baseline.is_git)
         workspace = cls(folder, manifest, (listing, {path: stamps.get(path, 0) for path in listing.files}))
@@ -290,11 +250,16 @@ class Workspace:
         workspace.view.watch()
         return workspace
 
-    def _repositories(self) -> list[Repository]:
-        return [
-            Repository(self.top / prefix, self.view.base.root / prefix, self.view.tree, prefix, history)
-            for prefix, history in self.manifest.histories.items()
-        ]
+    def _history_without(self, prefix: str, denied: Callable[[Iterable[str]], set[str]]) -> agent_git.AgentGit:
+        def pick(versions: agent_git.Versions) -> set[str]:
+            return {path.removeprefix(prefix) for path in denied(prefix + path for path in versions)}
+
+        base, history = self.view.base.root / prefix, self.manifest.histories[prefix]
+        rewritten = agent_git.without(history, base, pick)
+        if rewritten != history:
+            git_settings.copy_index(self.top / prefix, base)
+            agent_git.match_index(base, rewritten)
+        return rewritten
 
     def _withhold(self, withheld: Counter[str]) -> None:
         if affected := list(self.view.withheld | withheld):
@@ -305,29 +270,15 @@ class Workspace:
             atomic_write(self.folder / WITHHELD, json.dumps(list(withheld)).encode())
 
     def _renew_history(self) -> None:
+        """Replace each `.git` of the view with the baseline's."""
         self.view.tree.delete(".git")
         for prefix in {"", *self.manifest.histories}:
             if (known := self.view.base.root / prefix / ".git").is_dir() and not known.is_symlink():
                 # Built aside and moved in whole, so that nothing is written through a link made meanwhile.
-                Tree(fresh := self.folder / "git").remove()
+                fresh = self.folder / "git"
+                Tree(fresh).remove()
                 copy_folder(known, fresh)
                 self.view.tree.move_in(fresh, f"{prefix}.git")
-
-
-def _resolve(project: Path, commit: str) -> str:
-    if found := checkout.resolve(project, commit):
-        return found
-    raise InputError(
-        f"A task starts from the commit {commit}, which {project} does not have. "
-        "Run snaffle in the project that the task was made from, or fetch that commit."
-    )
-
-
-def _shareable(files: Mapping[str, bytes | None], source: baseline.Source) -> Iterator[tuple[str, bytes | None]]:
-    for name, content in files.items():
-        path = source.secrecy.prefix + name
-        if not source.hides(path) and (not is_secret_content(path, content or b"") or source.secrecy.allows(path)):
-            yield path, content
 
 
 def _without(stamps: dict[str, int], paths: set[str]) -> dict[str, int]:

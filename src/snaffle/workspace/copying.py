@@ -39,6 +39,11 @@ def is_generated(folder: Path) -> bool:
     return any(os.path.lexists(folder / marker) for marker in MARKERS)
 
 
+def is_tool_folder(folder: Path) -> bool:
+    """Whether a folder holds installed dependencies or a tool's output, and so none of the user's own data."""
+    return folder.name in DEPENDENCIES or is_generated(folder)
+
+
 @dataclass
 class Listing:
     """What a snapshot holds, by paths from its top."""
@@ -122,10 +127,8 @@ def survey(top: Path, hidden: PathTest, secrecy: Secrecy, known: Mapping[str, in
                 continue
             if stat.S_ISDIR(status.st_mode):
                 folder = Path(entry.path)
-                made = name in DEPENDENCIES or is_generated(folder)
-                if (made and (ignored or path not in repository.tracked)) or (
-                    path in repository.ignored and _is_big(folder)
-                ):
+                installed = is_tool_folder(folder) and (ignored or path not in repository.tracked)
+                if installed or (path in repository.ignored and _is_big(folder)):
                     found.mounted.append(path)
                 else:
                     found.folders.add(path)
@@ -144,15 +147,16 @@ def survey(top: Path, hidden: PathTest, secrecy: Secrecy, known: Mapping[str, in
                 "Add its big folders to .gitignore, so that they are mounted and not copied."
             )
     _follow_secrets(top, found)
-    found.secrets += mounted_secrets(top, found.mounted, secrecy)
+    found.secrets += _mounted_secrets(top, found.mounted, secrecy)
     return found
 
 
-def mounted_secrets(top: Path, mounted: list[str], secrecy: Secrecy) -> list[str]:
+def _mounted_secrets(top: Path, mounted: list[str], secrecy: Secrecy) -> list[str]:
     """The secret files in mounted folders of data. Those in dependencies are their makers' public test keys."""
-    data = (top / path for path in mounted if Path(path).name not in DEPENDENCIES and not is_generated(top / path))
+    data = (top / path for path in mounted if not is_tool_folder(top / path))
     files = (entry.path for folder in data for entry in _files(folder) if is_secret_name(entry.name))
-    return [path for file in files if secrecy.withholds(top, path := os.path.relpath(file, top))]
+    paths = (os.path.relpath(file, top) for file in files)
+    return [path for path in paths if secrecy.withholds(top, path)]
 
 
 def mirror(source: Path, wanted: Listing, target: Tree, held: Listing) -> set[str]:
@@ -177,9 +181,10 @@ def mirror(source: Path, wanted: Listing, target: Tree, held: Listing) -> set[st
 
 
 def _follow_secrets(top: Path, found: Listing) -> None:
-    """What a link with a secret file's name leads to is secret too."""
+    """Withhold the target of a link that has a secret file's name."""
     for path in list(found.secrets):
-        if (real := os.path.relpath((top / path).resolve(), top)) != path and real in found.files:
+        real = os.path.relpath((top / path).resolve(), top)
+        if real != path and real in found.files:
             found.drop(real)
             found.secrets.append(real)
 
@@ -195,7 +200,7 @@ def _entries(top: Path, prefix: str, ignored: bool) -> list[os.DirEntry[str]]:
 
 
 def _unreadable(path: Path, ignored: bool) -> None:
-    """Left out in silence, a tracked file would look deleted, and could be committed as such."""
+    """Refuse an unreadable file, unless git ignores it. Left out, it would look deleted, and could be committed so."""
     if not ignored:
         raise InputError(f"{path} can't be read. Make it readable, or add it to .gitignore.")
     log.warning("Warning: %s can't be read, so the agent does not see it.", path)

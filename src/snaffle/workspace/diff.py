@@ -15,14 +15,14 @@ MAX_TEXT_BYTES = 2**20
 """Beyond this nobody reads the lines, and matching them is slow."""
 
 
-class Version(Protocol):
+class FileVersion(Protocol):
     @property
     def content(self) -> bytes: ...
     @property
     def mode(self) -> str: ...
 
 
-def file_diff(path: str, before: Version | None, after: Version | None) -> str:
+def file_diff(path: str, before: FileVersion | None, after: FileVersion | None) -> str:
     """One file's part of a patch. Write it as UTF-8, and leave its line ends as they are."""
     if before == after:
         return ""
@@ -65,7 +65,7 @@ def _quoted(path: str) -> str:
     return path if escaped == path and " " not in path else f'"{escaped}"'
 
 
-def _blob_id(version: Version | None) -> str:
+def _blob_id(version: FileVersion | None) -> str:
     if version is None:
         return "0" * 40
     return hashlib.sha1(b"blob %d\0%b" % (len(version.content), version.content), usedforsecurity=False).hexdigest()

@@ -31,6 +31,13 @@ class Entry:
     stored: str = field(default="", repr=False)
     """The file that holds the content, when that is too much to keep in memory."""
 
+    @staticmethod
+    def of(content: bytes, like: "Entry | None" = None) -> "Entry":
+        """A file with the mode of the one that it replaces. A new one is executable if it starts with `#!`."""
+        if like:
+            return Entry(content, like.mode)
+        return Entry(content, "executable" if content.startswith(b"#!") else "file")
+
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, Entry) or self.mode != other.mode:
             return False
@@ -44,7 +51,7 @@ class Entry:
         return int(self.content.split()[3]) if self.stored else len(self.content)
 
     def loaded(self) -> "Entry":
-        """With its content in memory, unless that is large."""
+        """The same entry with its content in memory, unless that is large."""
         if not self.stored or self.size > LARGE:
             return self
         return replace(self, content=Path(self.stored).read_bytes(), stored="")
@@ -108,6 +115,7 @@ def store(source: IO[bytes], folder: Path, mode: Mode) -> Entry:
 
 
 def pointer_to(source: IO[bytes], copy: IO[bytes] | None = None) -> bytes:
+    """The line that stands for a large file's content. That content is also written to `copy`."""
     digest, size = hashlib.sha256(), 0
     while chunk := source.read(CHUNK):
         digest.update(chunk)

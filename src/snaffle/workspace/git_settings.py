@@ -56,7 +56,7 @@ def copy_settings(project: Path, base: Path, excluded: list[str]) -> list[Path]:
 
 
 def copy_index(project: Path, base: Path) -> None:
-    """The user's index knows which files are unchanged and which to skip, so no file is hashed or filtered again."""
+    """Copy the user's index, which knows the unchanged and skipped files, so that none is hashed or filtered again."""
     index, copy = project / ask(project, "rev-parse", "--git-path", "index"), base / ".git/index"
     copy.unlink(missing_ok=True)
     if not index.is_file():
@@ -92,7 +92,9 @@ def _setting(key: str, value: str) -> str:
 
     section, _, rest = key.partition(".")
     subsection, _, name = rest.rpartition(".")
-    return f"[{section}{f' {quoted(subsection)}' if subsection else ''}]\n\t{name} = {quoted(value)}\n"
+    if subsection:
+        section += f" {quoted(subsection)}"
+    return f"[{section}]\n\t{name} = {quoted(value)}\n"
 
 
 def _read(file: Path) -> bytes:

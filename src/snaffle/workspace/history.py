@@ -57,6 +57,8 @@ class Revision:
 
 
 class History:
+    """One project's revisions, kept in the state folder."""
+
     def __init__(self, state: Path, project: Path) -> None:
         self.project = project.resolve()
         self.folder = apply.folder_of(state, self.project)
@@ -83,7 +85,7 @@ class History:
         if not landing.landed:
             raise ConflictError(f"Nothing was changed. {landing.problem}", landing)
         if summary:
-            atomic_write(self.folder / id / SUMMARY, summary.encode(errors="replace"), 0o600)
+            atomic_write(self.folder / id / SUMMARY, summary.encode(errors="replace"))
         return Revision(id, self.folder / id)
 
     def write(
@@ -101,9 +103,8 @@ class History:
             root = next(folder for folder in (shared, *shared.parents) if folder.is_dir())
         changes = []
         for path, content in real.items():
-            before, after = _read(path), None
-            if content is not None:
-                after = Entry(content, before.mode if before else "executable" if content[:2] == b"#!" else "file")
+            before = _read(path)
+            after = None if content is None else Entry.of(content, like=before)
             if before != after:
                 changes.append(Change(str(path.relative_to(root)), before, after))
         return self.record(kind, changes, summary=summary, id=id, root=root) if changes else None

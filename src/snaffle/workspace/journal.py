@@ -24,7 +24,7 @@ class LandingJournal:
 
     @classmethod
     def of(cls, steps: tuple[Change, ...], tree: ProjectTree, folder: Path) -> "LandingJournal":
-        """Also notes what a reversal needs and a Change can't say: permissions, and folders that were there before."""
+        """A journal for these steps, with the old permissions and folders that their reversal needs."""
         permissions = {step.path: mode for step in steps if stat.S_ISREG(mode := tree.mode(step.path))}
         homes = {parent for step in steps if step.after for parent in parents(step.path)}
         folders = {parent for parent in homes if stat.S_ISDIR(tree.mode(parent))}
@@ -51,7 +51,7 @@ class LandingJournal:
             "folders": sorted(self.tree.folders),
             "steps": [{"path": s.path, "before": _pack(s.before), "after": _pack(s.after)} for s in self.steps],
         }
-        atomic_write(path, json.dumps(record).encode(), 0o600)
+        atomic_write(path, json.dumps(record).encode())
 
     @classmethod
     def read(cls, path: Path) -> "LandingJournal":

@@ -16,14 +16,17 @@ PARTS = (MANIFEST, *pool.PARTS, WITHHELD, "taken", "git", "upper", "overlay", "t
 
 
 @contextmanager
-def building(folder: Path, shelf: Path | None) -> Iterator[tuple[Tree, Listing, dict[str, int]]]:
-    """Gives the baseline's folder, what an idle copy has brought to it, and the stamps of that copy's view."""
+def building(folder: Path, idle_copies: Path | None) -> Iterator[tuple[Tree, Listing, dict[str, int]]]:
+    """Prepare a workspace's folder, and clear it if the block fails.
+
+    Gives the baseline's tree, the listing of what an idle copy has brought to it, and the stamps of that copy's view.
+    """
     clear(folder)
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     use = FolderInUse(folder)
     try:
-        if shelf:
-            pool.take(shelf, folder)
+        if idle_copies:
+            pool.take(idle_copies, folder)
         index = pool.load_index(folder)
         (folder / "base").mkdir(exist_ok=True)
         yield Tree(folder / "base"), *index

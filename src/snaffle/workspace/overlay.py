@@ -8,14 +8,14 @@ from functools import cached_property
 from pathlib import Path
 from typing import Literal
 
-from snaffle.workspace.copying import CACHES, DEPENDENCIES, is_generated
+from snaffle.workspace.copying import CACHES, is_tool_folder
 from snaffle.workspace.project_tree import ProjectTree
 from snaffle.workspace.tree import Entry, Tree, parents
 
 Kind = Literal["data", "dependencies", "cache"]
 INSTALL_RECORDS = (".package-lock.json", ".modules.yaml", ".yarn-integrity", ".yarn-state.yml")
 TOOL_OUTPUT = (".cache", ".tmp", ".temp", ".log", ".lock", ".pid", ".pyc", ".nbi", ".nbc")
-"""How the names end of what tools leave among their own installed files."""
+"""The suffixes of the files that tools leave among their own installed ones."""
 
 
 def is_byproduct(path: str) -> bool:
@@ -38,7 +38,7 @@ def was_installed(folder: Path) -> bool:
 
 
 class Overlay:
-    """Paths are from the top of the repository. `upper` has the same layout as the project."""
+    """The writes to a workspace's mounted folders. `upper` has the project's layout, from the top of the repository."""
 
     def __init__(self, top: Path, upper: Path, folders: tuple[str, ...]) -> None:
         self.lower, self.upper, self._folders = ProjectTree(top), Tree(upper), folders
@@ -50,7 +50,7 @@ class Overlay:
         def kind(folder: Path) -> Kind:
             if folder.name in (".venv", "node_modules") or (folder / "pyvenv.cfg").exists():
                 return "dependencies"
-            return "cache" if folder.name in DEPENDENCIES or is_generated(folder) else "data"
+            return "cache" if is_tool_folder(folder) else "data"
 
         return {path: kind(self.lower.root / path) for path in self._folders}
 

@@ -18,7 +18,7 @@ UNFILTERED = ("--git-dir=/dev/null", "-c", "core.autocrlf=false")
 
 
 def write_patch(changes: Iterable[Change], patch: Path, project: Path) -> Path:
-    """What a patch can't hold, large files and permissions, goes in a script beside it."""
+    """Write changes as a patch. What a patch can't hold, large files and permissions, goes in a script beside it."""
     # In a sub-folder, git reads a patch's paths from the top of the repository, and skips the rest in silence.
     prefix = ask(project, "rev-parse", "--show-prefix")
     patch.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -41,7 +41,7 @@ def write_patch(changes: Iterable[Change], patch: Path, project: Path) -> Path:
         if patch.stat().st_size:
             top = "./" + "../" * prefix.count("/")
             start.append(shlex.join(["git", "-C", top, *UNFILTERED, "apply", str(patch)]))
-        atomic_write(script, os.fsencode("\n".join([*start, *commands, ""])), 0o600)
+        atomic_write(script, os.fsencode("\n".join([*start, *commands, ""])))
     return patch
 
 
@@ -57,7 +57,10 @@ def remove_patch(patch: Path) -> None:
 
 
 def _any_filtered(project: Path, paths: list[str]) -> bool:
-    """A patch is of the files as they are on disk, and in a repository git would apply it to their filtered form."""
+    """Whether a git filter applies to one of the paths.
+
+    `git apply` would then patch its filtered form, not the file.
+    """
     with suppress(SandboxError):
         attributes = ("filter", "ident", "working-tree-encoding")
         found = names(git(project, "check-attr", "-z", "--stdin", *attributes, stdin=listed(paths)))
@@ -72,7 +75,7 @@ def _replacing(change: Change, folder: Path) -> list[str]:
     for number, entry in enumerate((change.before, change.after)):
         if entry and not entry.stored:
             file = folder / f"{os.urandom(8).hex()}-{number}"
-            atomic_write(file, entry.content, 0o600)
+            atomic_write(file, entry.content)
             versions.append(shlex.quote(str(file)))
         else:
             versions.append(shlex.quote(entry.kept_in(folder).stored) if entry else "")

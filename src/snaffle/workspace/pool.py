@@ -26,11 +26,11 @@ def save_index(folder: Path, listing: Listing, stamps: dict[str, int]) -> None:
     paths = list(listing.files)
     index = {"paths": paths, "project": list(listing.files.values()), "view": [stamps.get(path, 0) for path in paths]}
     index |= {"folders": list(listing.folders), "repositories": listing.repositories}
-    atomic_write(folder / INDEX, json.dumps(index).encode(), 0o600)
+    atomic_write(folder / INDEX, json.dumps(index).encode())
 
 
 def load_index(folder: Path) -> tuple[Listing, dict[str, int]]:
-    """Without an index, as in a workspace that came from another machine, nothing is known but the baseline's files."""
+    """The baseline's listing and the view's stamps. A workspace from another machine has no index, so it is scanned."""
     if not (folder / INDEX).exists():
         listing = Listing()
         if (folder / "base").is_dir():
@@ -42,14 +42,18 @@ def load_index(folder: Path) -> tuple[Listing, dict[str, int]]:
     return Listing(files, set(index["folders"]), repositories=index["repositories"]), stamps
 
 
-def shelf_of(state: Path, key: object) -> Path:
+def is_worth_keeping(listing: Listing) -> bool:
+    return len(listing.files) >= LEAST_FILES or listing.size >= LEAST_BYTES
+
+
+def folder_of(state: Path, key: object) -> Path:
     """Where the idle copies of one project lie. `key` holds all that decides which files a copy has."""
     return state / IDLE / sha256(ascii(key).encode()).hexdigest()[:16]
 
 
-def take(shelf: Path, folder: Path) -> None:
+def take(pool: Path, folder: Path) -> None:
     """Move an idle copy into `folder`, if there is one."""
-    for copy in sorted(shelf.glob("[!.]*"), reverse=True):
+    for copy in sorted(pool.glob("[!.]*"), reverse=True):
         with suppress(OSError):  # Another run was quicker.
             taken = copy.rename(folder / "taken")
             break
@@ -60,16 +64,17 @@ def take(shelf: Path, folder: Path) -> None:
     taken.rmdir()
 
 
-def give(shelf: Path, folder: Path) -> None:
+def give(pool: Path, folder: Path) -> None:
     """Keep the copy in `folder` for a later run."""
-    if len(list(shelf.glob("[!.]*"))) >= MOST_COPIES:
+    if len(list(pool.glob("[!.]*"))) >= MOST_COPIES:
         return
     with suppress(OSError):  # It is only a cache.
-        shelf.mkdir(mode=0o700, parents=True, exist_ok=True)
-        (draft := folder / "taken").mkdir()
+        pool.mkdir(mode=0o700, parents=True, exist_ok=True)
+        draft = folder / "taken"
+        draft.mkdir()
         for name in PARTS:
             (folder / name).rename(draft / name)
-        draft.rename(shelf / f"{time.time_ns()}-{uuid.uuid4().hex[:8]}")
+        draft.rename(pool / f"{time.time_ns()}-{uuid.uuid4().hex[:8]}")
 
 
 def expire(state: Path, all_idle: bool = False) -> None:

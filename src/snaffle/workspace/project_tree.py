@@ -29,7 +29,7 @@ class ProjectTree(Tree):
     repairs = False
 
     def read(self, path: str, limit: int = -1) -> Entry | None:
-        """None where no file or link is: so also for a folder, and for anything beyond a link."""
+        """The file or link at a path. None for a folder too, and for anything beyond a link."""
         if not is_safe(path):
             raise BlockedError
         try:
@@ -49,7 +49,7 @@ class ProjectTree(Tree):
                 yield from (str(Path(folder, name).relative_to(self.root)) for name in files + links)
 
     def apply(self, step: Change) -> None:
-        """Each file changes at once, and only if it still is as it was when the step was planned."""
+        """Change one file atomically. Raises BlockedError unless it is still as it was when the step was planned."""
         if self.read(step.path) != step.before:
             raise BlockedError
         try:
@@ -85,8 +85,10 @@ class ProjectTree(Tree):
         else:
             with partial.open("xb") as file:
                 mode = old if stat.S_ISREG(old) else self.permissions.get(path, os.fstat(file.fileno()).st_mode)
-                if bool(mode & stat.S_IXUSR) != (entry.mode == "executable"):
-                    mode = mode & ~0o111 if mode & stat.S_IXUSR else mode | stat.S_IXUSR | (mode & 0o044) >> 2
+                if entry.mode == "executable" and not mode & stat.S_IXUSR:
+                    mode |= stat.S_IXUSR | (mode & 0o044) >> 2  # Whoever may read it may run it.
+                elif entry.mode != "executable" and mode & stat.S_IXUSR:
+                    mode &= ~0o111
                 os.fchmod(file.fileno(), (mode if entry.permissions is None else entry.permissions) & 0o777)
                 entry.write_to(file)
         partial.replace(target)

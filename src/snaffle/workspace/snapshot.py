@@ -19,7 +19,10 @@ Version = tuple[str, bytes]
 
 
 class Snapshot:
-    """Files that git ignores are left out unless they are named, and so are large ones. One user at a time."""
+    """Records the project as git trees, for one process at a time.
+
+    Large files are left out, and so are those that git ignores, unless they are named.
+    """
 
     def __init__(self, project: str, folder: str, hidden: str = "") -> None:
         """`hidden` is a folder to leave out, should it lie in the project."""
@@ -29,7 +32,7 @@ class Snapshot:
             self._create()
 
     def take(self, named: Iterable[str] = ()) -> str:
-        """The name of the tree that the project is now."""
+        """Record the project as it is now, and return the id of that tree."""
         listed = self._names("ls-files", "-z", "--modified", "--others", "--exclude-standard")
         flags = {path: self._flag(path) for path in (*named, *listed[:MAX_FILES])}
         for flag in ("--force-remove", "--add"):
@@ -44,7 +47,7 @@ class Snapshot:
         return self._names("diff-tree", "-r", "-z", "--name-only", before, after) if before != after else []
 
     def versions(self, tree: str, paths: Iterable[str]) -> dict[str, Version]:
-        """Those of the files that this tree holds."""
+        """The mode and content of each of these files that a tree holds."""
         wanted, found = set(paths), {}
         rows = [row.split("\t", 1) for row in self._names("ls-tree", "-r", "-z", tree)] if wanted else []
         blobs = {path: about.split() for about, path in rows if path in wanted}
@@ -59,7 +62,7 @@ class Snapshot:
         return found
 
     def _flag(self, path: str) -> str:
-        """What `git update-index` is to do with it, if anything."""
+        """The flag that `git update-index` needs for a path. Empty to leave the path alone."""
         full = os.path.join(self.project, path)
         if ".git" in path.lower().split("/") or path.endswith("/") or full.startswith(self._hidden):
             return ""

@@ -103,7 +103,7 @@ class Tree:
         return found
 
     def status(self, path: str) -> os.stat_result | None:
-        """None where nothing is, and so for anything beyond a link."""
+        """A path's own status. None where nothing is, and for anything beyond a link."""
         try:
             with self._parent(path) as (folder, name):
                 return os.lstat(name, dir_fd=folder)
@@ -129,7 +129,7 @@ class Tree:
         return self._entry(path, take)
 
     def open(self, path: str) -> IO[bytes]:
-        """A regular file, which may lie in `.git`."""
+        """Open a regular file for reading. It may lie in `.git`."""
         with self._parent(path, trusted=True) as (folder, name):
             return self._open(name, folder)
 

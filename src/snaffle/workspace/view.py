@@ -23,6 +23,12 @@ USUAL_PERMISSIONS = ({0o644, 0o755}, {0o664, 0o775})
 
 
 class View:
+    """An agent's files (`tree`) and their baseline (`base`). A file is read only when its stamp has moved.
+
+    `stamps` has every file of the baseline, with its stamp in the view when the two were the same, or 0. `large_files`
+    is the folder for the content of large changes, and `taken` the baseline's time in nanoseconds.
+    """
+
     def __init__(
         self,
         base: Tree,
@@ -34,14 +40,12 @@ class View:
         large_files: Path | None,
         taken: int,
     ) -> None:
-        """`stamps` has every file of the baseline, with its stamp in the view when the two were the same, or 0.
-
-        `large_files` is the folder for the content of large changes, and `taken` the baseline's time in nanoseconds.
-        """
         self.base, self.tree, self.stamps, self.folders, self.overlay = base, tree, stamps, folders, overlay
         self.files = stamps.keys()
         self.applied: dict[str, Entry | None] = {}
+        """What snaffle itself has written, which no fence takes back."""
         self.withheld: Counter[str] = Counter()
+        """The paths that are kept out, each with the number of open sandboxes that may not read it."""
         self.fences: list[PathTest] = []
         """What each open sandbox forbids."""
         self._left_out, self._large_files, self._taken = left_out, large_files, taken
@@ -52,7 +56,7 @@ class View:
         self._lock = threading.RLock()
 
     def watch(self) -> None:
-        """Call it while the view is the same as its baseline."""
+        """Start to watch a large view for writes. It must be the same as its baseline now."""
         if len(self.files) >= WATCHED_FILES:
             self._watcher = Watcher(self.tree.root, self.folders)
 
@@ -240,17 +244,18 @@ class View:
             same_kind = entry and stat.S_ISREG(mode) and bool(mode & stat.S_IXUSR) == (entry.mode == "executable")
             if entry and same_kind and entry.permissions is None:
                 entry = replace(entry, permissions=stat.S_IMODE(mode))
-            (self.overlay.write if self.overlay.kind_of(path) else self.tree.write)(path, entry)
+            target = self.overlay if self.overlay.kind_of(path) else self.tree
+            target.write(path, entry)
 
     def _untracked(self, path: str) -> bool:
         if path in self.files or path in self.folders:
             return False
         if is_byproduct(path) or self._left_out(path):
             return True
-        name, folder = path.rpartition("/")[2], self.tree.root / path
-        if name == "node_modules":  # One that is written by hand is a test's fixture.
+        folder = self.tree.root / path
+        if folder.name == "node_modules":  # One that is written by hand is a test's fixture.
             return was_installed(folder) or folder.is_symlink()
-        return name in copying.DEPENDENCIES or copying.is_generated(folder)
+        return copying.is_tool_folder(folder)
 
 
 def _same(one: Tree, other: Tree, path: str) -> bool:

@@ -8,7 +8,7 @@ from functools import lru_cache
 from snaffle.agents.external import installed
 from snaffle.agents.external.client import hook_command
 from snaffle.agents.external.hook_bridge import HookBridge
-from snaffle.agents.external.launch import Launch
+from snaffle.agents.external.launch import GatewayLaunch
 from snaffle.agents.external.program import AgentError, Brief, Invocation, Link
 from snaffle.agents.external.programs import PROGRAMS
 from snaffle.agents.nested_instructions import NestedInstructions
@@ -38,7 +38,8 @@ class VendorAgent:
         self._endpoint = endpoint_of(session.model.inner)
         paths = self._endpoint.paths if self._endpoint else ()
         shared = [each for path in paths for each in program.dialects if each.path == path]
-        self._relayed, self._dialect = bool(shared), [*shared, *program.dialects][0]
+        self._relayed = bool(shared)
+        self._dialect = shared[0] if shared else program.dialects[0]
 
     async def work(self, prompt: str) -> Outcome:
         session, again = self._session, self._brief is not None
@@ -78,11 +79,13 @@ class VendorAgent:
         """Run the program once. None if it gave up on a full context, after some work."""
         session, program = self._session, self._program
         session.journal.note(Prompt(prompt))
-        launch = await Launch.prepare(session, self._sample, self._title)
-        link, (host, port) = self._link(launch.url, launch.key), launch.socket.getsockname()
+        launch = await GatewayLaunch.prepare(session, self._sample, self._title)
+        link = self._link(launch.url, launch.key)
+        host, port = launch.socket.getsockname()
         setup = program.headless(link) + program.confined(link, brief)
         setup += program.hooked(hook_command(host, port, launch.key), HOOK_SECONDS)
-        setup += Invocation(program.again if again else ())
+        if again:
+            setup += Invocation(program.again)
         bridge, line = HookBridge(session, program, self._nested), f"{start} {shlex.join(setup.arguments)}"
         try:
             result, replies = await launch.run(line, prompt, setup, bridge, brief.seconds + GRACE_SECONDS)
@@ -98,8 +101,16 @@ class VendorAgent:
             # For a model that it knows, an agent would use features of that model's API which no translation carries.
             return Link(url, self._dialect, model.name, key, context=model.context)
         known = self._program.knows_models and self._endpoint.is_vendors_model and not settings.budget.context
-        limits = (None if known else model.context, settings.reasoning_effort, settings.max_reply_tokens)
-        return Link(url, self._dialect, self._endpoint.model, key, self._endpoint.subscription, *limits)
+        return Link(
+            url,
+            self._dialect,
+            self._endpoint.model,
+            key,
+            subscription=self._endpoint.subscription,
+            context=None if known else model.context,
+            effort=settings.reasoning_effort,
+            max_tokens=settings.max_reply_tokens,
+        )
 
     def _outcome(self, result: Result, last: Reply | None) -> Outcome:
         program, events = self._program, _events(result.stdout)

@@ -20,7 +20,7 @@ printf %s "$answer"
 
 
 def hook_command(host: str, port: int, key: str) -> str:
-    """With the source in it, and no start-up file or program from the PATH, since the agent could rewrite those."""
+    """The hook's shell line. It uses no file and no program from the PATH, since the agent could rewrite those."""
     bash, cat = (shutil.which(name, path=SYSTEM_PATH) or f"/bin/{name}" for name in ("bash", "cat"))
     source = SOURCE.format(cat=cat, host=host, port=port, path=HOOK_PATH, key=key)
     return shlex.join([bash, "--norc", "-p", "-c", source])

@@ -6,7 +6,7 @@ from importlib import resources
 from itertools import takewhile
 from pathlib import Path
 
-from snaffle.agents.external.launch import Launch, provider_keys
+from snaffle.agents.external.launch import GatewayLaunch, provider_keys
 from snaffle.agents.external.program import AgentError, Invocation
 from snaffle.agents.session import Outcome, Session
 from snaffle.errors import InputError
@@ -22,7 +22,10 @@ NOT_THERE = re.compile(r"can't open file|No module named|Cannot find (module|pac
 
 
 class CommandAgent:
-    """The program keeps no conversation, so feedback starts it again with the instruction and that feedback."""
+    """The user's own program.
+
+    It keeps no conversation, so feedback starts it again with the instruction and that text.
+    """
 
     def __init__(self, session: Session, sample: int = 0) -> None:
         self._session, self._sample = session, sample
@@ -36,14 +39,14 @@ class CommandAgent:
         journal.note(Prompt(stdin))
         # A program reads its prompts through snaffle, whose source may lie outside its environment.
         session.sandbox.reconfine(read=[Path(str(resources.files("snaffle")))], withhold=provider_keys(session))
-        launch = await Launch.prepare(session, self._sample, f"`{self._command}`")
-        setup, patience = (
-            Invocation(env=self._environment(launch.url, launch.key)),
-            session.harness.settings.sandbox.seconds,
-        )
+        launch = await GatewayLaunch.prepare(session, self._sample, f"`{self._command}`")
+        setup = Invocation(env=self._environment(launch.url, launch.key))
+        patience = session.harness.settings.sandbox.seconds
         try:
-            ran = await launch.run(self._command, stdin, setup, Recorder(journal, stdin), patience, own_program=True)
-            return self._outcome(*ran)
+            result, replies = await launch.run(
+                self._command, stdin, setup, Recorder(journal, stdin), patience, own_program=True
+            )
+            return self._outcome(result, replies)
         except (InputError, AgentError) as error:
             journal.note(Note("stopped", str(error)))
             raise

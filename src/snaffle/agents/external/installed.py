@@ -44,7 +44,7 @@ async def ready(session: Session, vendor: Vendor) -> str:
 
 
 def _parts(path: Path, name: str) -> list[Path]:
-    """An npm package needs its neighbours. A lone program has at most some helpers beside it, named after it."""
+    """The files that a program needs: an npm package's neighbours, or a lone program's helpers, named after it."""
     packages = [folder for folder in path.parents if folder.name == "node_modules"]
     return packages[-1:] or [path, *path.parent.glob(f"{name}-*")]
 

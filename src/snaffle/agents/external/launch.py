@@ -14,7 +14,7 @@ from snaffle.errors import ProviderError
 from snaffle.models.providers import provider_variables
 from snaffle.sandbox import Result
 from snaffle.secrets import names_a_secret
-from snaffle.trace import Reply
+from snaffle.trace import Reply, Usage
 
 if TYPE_CHECKING:
     from snaffle.models.gateway.server import Listener
@@ -27,7 +27,7 @@ def provider_keys(session: Session) -> Collection[str]:
 
 
 @dataclass(frozen=True)
-class Launch:
+class GatewayLaunch:
     """One start of a program, and the address of its gateway."""
 
     session: Session
@@ -35,10 +35,10 @@ class Launch:
     title: str
     socket: socket.socket
     key: str
-    """Stands in for the real one, since other users of the machine may reach the port."""
+    """The program's key for the gateway, which needs one since other users of the machine may reach its port."""
 
     @classmethod
-    async def prepare(cls, session: Session, sample: int, title: str) -> "Launch":
+    async def prepare(cls, session: Session, sample: int, title: str) -> "GatewayLaunch":
         return cls(session, sample, title, await session.sandbox.listen(), secrets.token_hex(16))
 
     @property
@@ -48,7 +48,10 @@ class Launch:
     async def run(
         self, line: str, stdin: str, setup: Invocation, listener: "Listener", patience: float, own_program: bool = False
     ) -> tuple[Result, Sequence[Reply]]:
-        """How a shell line ended, and the replies that it got. It is killed after `patience` seconds of silence."""
+        """Run a shell line, and return its result and the model's replies.
+
+        It is killed after `patience` seconds of silence.
+        """
         session, settings = self.session, self.session.harness.settings
         running = asyncio.create_task(session.sandbox.launch(line, stdin=stdin, env=setup.env, home=setup.home))
         try:
@@ -59,6 +62,8 @@ class Launch:
             options = CallOptions(self.sample, settings.reasoning_effort, settings.max_reply_tokens, own_program)
             gateway = Gateway(session.model, self.key, options)
             async with gateway.serving(self.socket, listener):
+                # The list of prices is slow to import too. Now, that overlaps the rest of the program's start.
+                await asyncio.to_thread(session.model.inner.price, Usage())
                 await gateway.attend(running, patience)
         except TimeoutError:
             raise AgentError(

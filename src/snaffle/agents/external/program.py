@@ -32,7 +32,10 @@ class Link:
 
 @dataclass(frozen=True)
 class Invocation:
-    """The prompt goes to the standard input, and events come as JSON lines."""
+    """The arguments, variables and files with which a program starts.
+
+    It reads its prompt on stdin, and prints JSON lines.
+    """
 
     arguments: Sequence[str] = ()
     env: Mapping[str, str] = field(default_factory=dict)
@@ -49,11 +52,11 @@ class Brief:
 
     instructions: str
     files: Mapping[str, bytes]
-    """As `snaffle sync` would leave them in the project, with no rule or hook."""
+    """The harness's files as `snaffle sync` would leave them, with no rule or hook."""
     present: Collection[str]
-    """Those of them that the workspace has."""
+    """The paths that the workspace has already."""
     seconds: float
-    """For one command."""
+    """The time limit of one command."""
 
     def moved(self, target: str, *folders: str) -> dict[str, bytes]:
         """The files in some folders, as they would lie in another."""
@@ -75,10 +78,12 @@ class Program(Protocol):
     """Whether it knows the context of its own vendor's models."""
     failed_call: str
     """For an agent whose hooks don't say that a call failed: a pattern for how it tells its model."""
+    rewritable_tools: str
+    """A pattern for the tools whose input it replaces with a hook's `updatedInput`."""
 
     @property
     def dialects(self) -> Sequence[Dialect]:
-        """The first is used for a model that speaks none of them."""
+        """The APIs that it speaks. The first is used for a model that speaks none of them."""
 
     def headless(self, link: Link) -> Invocation:
         """One turn against `link`. It writes no file, and leaves the user's settings, trust and hooks as they are."""

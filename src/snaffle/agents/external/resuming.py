@@ -10,7 +10,7 @@ RESUMED = Note("resumed", "the files are kept, and a new conversation takes up t
 
 
 def catch_up(session: Session) -> Note | None:
-    """Pass over what is recorded, which still counts. If the agent had finished, stop at the note that says how."""
+    """Replay the recorded steps, whose cost still counts. If the agent had finished, return the note that says how."""
     journal = session.journal
     for event in journal.store.trace(journal.run):
         journal.note(event)

@@ -34,7 +34,10 @@ class Servers:
         self._tools: dict[str, tuple[str, ToolSpec]] | None = None
 
     async def specs(self) -> list[ToolSpec]:
-        """From the journal, so that a resumed run offers the same tools whichever servers are up."""
+        """The servers' tools.
+
+        They are a step of the journal, so a resumed run offers the same whichever servers are up.
+        """
         if self._tools is None and self._servers:
             listed = json.loads((await self._session.journal.step(Note, self._list)).text)
             self._tools = {name: (server, ToolSpec(**spec)) for name, (server, spec) in listed.items()}
@@ -50,7 +53,7 @@ class Servers:
         return ToolResult(call, error=text, failed=True) if failed else ToolResult(call, text)
 
     async def close(self) -> None:
-        """A later call starts its server again."""
+        """Stop the servers. A later call starts its server again."""
         await asyncio.gather(*(each.close() for each in self._connections.values()))
 
     async def _list(self) -> Note:
@@ -83,7 +86,10 @@ class Servers:
 
 
 def _is_for_us(server: McpServer) -> bool:
-    """Those of the user's own level expect the real home folder, and the memory is here already."""
+    """Whether a run uses a server.
+
+    One of the user's own level needs the real home, and snaffle's memory is built in.
+    """
     words = [PurePath(word).name for word in server.command]
     is_memory = ("snaffle", "mcp") in pairwise(words)
     return server.enabled and bool(server.command or server.url) and not server.path.startswith("~") and not is_memory

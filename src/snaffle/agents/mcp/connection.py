@@ -15,7 +15,7 @@ from mcp.client.sse import sse_client
 from mcp.client.streamable_http import streamable_http_client
 
 from snaffle.agents.mcp.limits import MOST_TOOLS, ServerError
-from snaffle.agents.mcp.stdio import VARIABLE, Piped, Streams
+from snaffle.agents.mcp.stdio import VARIABLE, StdioServer, Streams
 from snaffle.harness import McpServer
 from snaffle.models import ToolSpec
 from snaffle.sandbox import Sandbox
@@ -28,7 +28,7 @@ GRACE_SECONDS = 10
 class Connection:
     def __init__(self, server: McpServer, sandbox: Sandbox) -> None:
         self._server, self._sandbox = server, sandbox
-        self._piped = Piped(server, sandbox)
+        self._stdio = StdioServer(server, sandbox)
         self._holder: asyncio.Task[None] | None = None
 
     async def tools(self) -> list[ToolSpec]:
@@ -69,12 +69,17 @@ class Connection:
             # After an error that the server itself reports, it is still there, with its state.
             if not isinstance(error, MCPError) or error.code in (types.CONNECTION_CLOSED, types.REQUEST_TIMEOUT):
                 await self.close()
-            raise ServerError(redact(self._piped.failure or _cause(error))) from error
+            raise ServerError(redact(self._stdio.failure or _cause(error))) from error
 
     async def _hold(self) -> None:
-        """In a task of its own, because a transport that fails cancels the task that opened it."""
-        transport = self._piped.open() if self._server.command else _remote(self._server, self._sandbox)
-        seconds = self._sandbox.confinement.seconds + (GRACE_SECONDS if self._server.command else 0)
+        """Keep the connection open.
+
+        This is a task of its own, since a transport that fails cancels the task that opened it.
+        """
+        transport = self._stdio.open() if self._server.command else _remote(self._server, self._sandbox)
+        seconds = self._sandbox.confinement.seconds
+        if self._server.command:
+            seconds += GRACE_SECONDS
         try:
             async with Client(transport, mode="legacy", read_timeout_seconds=seconds) as client:
                 self._ready.set_result(client)
@@ -86,17 +91,18 @@ class Connection:
 
 @asynccontextmanager
 async def _remote(server: McpServer, sandbox: Sandbox) -> AsyncIterator[Streams]:
-    """Through a proxy like the sandbox's, so that no redirect and no name leads outside `scope.network`."""
+    """Connect to a remote server through a proxy, so that no redirect and no name leads outside `scope.network`."""
     url, proxy = httpx2.URL(_expanded(server.url)), Proxy(sandbox.confinement.network)
     if not any(host.names(url.host, url.port or (443 if url.scheme == "https" else 80)) for host in proxy.hosts):
         raise ServerError(f"{url.host} is not in scope.network. Add it there, in snaffle.toml.")
     headers = {name: _expanded(value) for name, value in server.headers.items()}
     async with AsyncExitStack() as stack:
-        proxy.serve(door := socket.create_server(("127.0.0.1", 0)))
+        listener = socket.create_server(("127.0.0.1", 0))
+        proxy.serve(listener)
         stack.callback(proxy.close)
 
         def http(*_: object, **__: object) -> httpx2.AsyncClient:
-            address, timeout = f"http://127.0.0.1:{door.getsockname()[1]}", httpx2.Timeout(30, read=None)
+            address, timeout = f"http://127.0.0.1:{listener.getsockname()[1]}", httpx2.Timeout(30, read=None)
             return httpx2.AsyncClient(headers=headers, proxy=address, timeout=timeout)
 
         if server.transport == "sse":

@@ -1,7 +1,7 @@
 """How many tools the MCP servers may offer, and the error for a server that fails."""
 
 MOST_TOOLS = 120
-"""With the agent's own, the 128 that providers accept."""
+"""Providers accept 128 tools, and the agent has eight of its own."""
 
 
 class ServerError(Exception):

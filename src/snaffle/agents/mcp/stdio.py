@@ -19,11 +19,11 @@ from snaffle.harness import McpServer
 from snaffle.sandbox import Sandbox
 from snaffle.text import shortened
 
-__all__ = ["VARIABLE", "Piped", "Streams"]
+__all__ = ["VARIABLE", "StdioServer", "Streams"]
 
 VARIABLE = re.compile(r"\$\{([A-Za-z_]\w*)(?::-([^}]*))?\}")
 MOST_LINES = 1000
-"""That a server may print before it answers."""
+"""The lines that a server may print before it answers."""
 
 # A pipe that is opened to read and write never blocks, and never ends for the server between two messages.
 START = """pipes=$(mktemp -d) && mkfifo "$pipes/in" "$pipes/out" || exit
@@ -36,7 +36,7 @@ RECEIVE = """; IFS= read -r line <&4 && printf %s "$line" || { tail -c 2000 "$PI
 STOP = 'kill -KILL -- "-$(cat "$PIPES/pid")"; rm -r "$PIPES"'
 
 
-class Piped:
+class StdioServer:
     def __init__(self, server: McpServer, sandbox: Sandbox) -> None:
         self._server, self._sandbox = server, sandbox
         self.failure = ""
@@ -64,7 +64,10 @@ class Piped:
     async def _carry(
         self, from_client: ObjectReceiveStream[SessionMessage], to_client: ObjectSendStream[SessionMessage | Exception]
     ) -> None:
-        """The sandbox runs one command at a time, so the server is listened to only while an answer is due."""
+        """Carry the client's messages.
+
+        The sandbox runs one command at a time, so the server is read only while it owes an answer.
+        """
         due: set[object] = set()
         async with from_client, to_client:
             try:
@@ -79,7 +82,7 @@ class Piped:
     async def _converse(
         self, line: str, due: set[object], to_client: ObjectSendStream[SessionMessage | Exception]
     ) -> None:
-        """Until the server has answered, or has a question of its own."""
+        """Send a line, and read until the server has answered or has a question of its own."""
         for number in range(MOST_LINES):
             with suppress(ValidationError):  # Many servers print a banner.
                 printed = await self._exchange(SEND + RECEIVE, "" if number else line)
@@ -103,14 +106,13 @@ class Piped:
 
 
 def _shell_word(word: str) -> str:
-    """The sandbox's shell fills in each `${NAME}`, so a server gets no variable that `scope.env` does not pass on."""
+    """Quote a word, but leave each `${NAME}` to the sandbox's shell, which has only the variables in `scope.env`."""
     quoted, end = "", 0
     for match in VARIABLE.finditer(word):
-        otherwise = (
-            "?is not set, or is not in scope.env"
-            if match[2] is None
-            else ":-" + re.sub(r'[$`"\\]', r"\\\g<0>", match[2])
-        )
+        if match[2] is None:
+            otherwise = "?is not set, or is not in scope.env"
+        else:
+            otherwise = ":-" + re.sub(r'[$`"\\]', r"\\\g<0>", match[2])
         quoted += f'{shlex.quote(word[end : match.start()])}"${{{match[1]}{otherwise}}}"'
         end = match.end()
     return quoted + shlex.quote(word[end:])

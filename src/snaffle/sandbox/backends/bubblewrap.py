@@ -49,15 +49,16 @@ class Bubblewrap:
 
     @property
     def weaknesses(self) -> tuple[str, ...]:
-        known = {
-            "Mounted folders such as .venv are read-only: this bubblewrap can't make overlays.": self.overlays,
-            "/tmp and the home folder have no size limit: this bubblewrap is too old to set one.": self.sizes,
-        }
-        return tuple(sentence for sentence, solved in known.items() if not solved)
+        found = []
+        if not self.overlays:
+            found.append("Mounted folders such as .venv are read-only: this bubblewrap can't make overlays.")
+        if not self.sizes:
+            found.append("/tmp and the home folder have no size limit: this bubblewrap is too old to set one.")
+        return tuple(found)
 
     def launch(self, plan: LaunchPlan) -> Launch:
         workspace = plan.workspace
-        project, view, lent = workspace.top, workspace.view.tree, workspace.manifest.lent
+        project, view, mounted = workspace.top, workspace.view.tree, workspace.manifest.mounted
         home = Path.home()
         if home.is_relative_to(project) or home == home.parent:
             home = Path("/.home")
@@ -66,9 +67,9 @@ class Bubblewrap:
         mounts = {Path(folder): empty for folder in ("/tmp", "/var/tmp", str(home), *self.scratch)}
         mounts |= {path: ["--ro-bind-try", str(path)] for path in plan.readable}
         mounts[project] = ["--bind", str(view.root)]
-        frozen = [name for name in plan.frozen if name not in lent][:MAX_FROZEN]
+        frozen = [name for name in plan.frozen if name not in mounted][:MAX_FROZEN]
         mounts |= {project / name: ["--ro-bind", str(view.root / name)] for name in frozen}
-        for name in lent:
+        for name in mounted:
             if (source := project / name).is_dir():
                 view.make_folder(name)
                 mounts[source] = ["--ro-bind", str(source)] if name in plan.frozen else self._mount(workspace, name)
@@ -87,10 +88,14 @@ class Bubblewrap:
         return Launch(command, workspace.path, {"HOME": str(home), "TMPDIR": "/tmp", **plan.env})
 
     def _mount(self, workspace: Workspace, name: str) -> list[str]:
-        """Writes go to the workspace's upper folder. Where they can't, data is read-only, so that none is lost."""
+        """The options for a mounted folder.
+
+        Writes go to an overlay; without one, data is read-only, so none is lost.
+        """
         overlay, source = workspace.view.overlay, str(workspace.top / name)
         if self.overlays and _takes_overlays(self.program, workspace.folder):
-            (work := workspace.folder / "overlay" / uuid.uuid4().hex).mkdir(parents=True)
+            work = workspace.folder / "overlay" / uuid.uuid4().hex
+            work.mkdir(parents=True)
             overlay.upper.root.mkdir(exist_ok=True)
             overlay.upper.make_folder(name)
             return ["--overlay-src", source, "--overlay", str(overlay.upper.root / name), str(work)]
@@ -111,6 +116,7 @@ def _takes_overlays(program: str, folder: Path) -> bool:
 
 
 def _refusal(program: str, *options: str) -> str:
+    """Try bubblewrap with these options, and return its error message, if any."""
     command = [program, *ISOLATION, "--ro-bind", "/", "/", *KERNEL, *options, "/bin/sh", "-c", ":"]
     done = subprocess.run(command, capture_output=True, text=True, stdin=subprocess.DEVNULL)
     return (done.stderr.strip() or f"status {done.returncode}") if done.returncode else ""

@@ -16,14 +16,18 @@ from snaffle.task import Environment
 from snaffle.workspace.copy import Workspace
 
 FORWARDER = Path(__file__).parents[1] / "forwarder.py"
-DOOR = "/.snaffle-door"
+SOCKETS = "/.snaffle-door"
+"""The mounted folder through which the proxy's listening socket is passed out."""
 WORKDIR = "/workspace"
 """For an image that names none. The view can't be mounted over the root."""
 
 
 @dataclass(frozen=True)
 class Container:
-    """The container lasts as long as its workspace, so a sandbox that restarts, or a resumed run, finds its files."""
+    """A task's container.
+
+    It lasts as long as its workspace, so a restarted sandbox or a resumed run finds its files.
+    """
 
     environment: Environment
     after: str = ""
@@ -45,7 +49,7 @@ class Container:
         return Path((self.environment.workdir or self.engine.workdir(self.image())).rstrip("/") or WORKDIR)
 
     def fill(self, base: Path) -> None:
-        """The view covers the image's work folder, so it starts as a copy of that."""
+        """Copy the image's work folder into a baseline, since the view will be mounted over that folder."""
         self.engine.copy_out(self.image(), _kept_view(self.after) if self.after else str(self.workdir()), base)
 
     def keep(self, workspace: Workspace, name: str) -> None:
@@ -63,13 +67,16 @@ class Container:
 
     def launch(self, plan: LaunchPlan) -> Launch:
         workspace, environment = plan.workspace, self.environment
-        (door := workspace.folder / "door").mkdir(exist_ok=True)
-        # With nothing to refuse, the proxy is not needed, and nor is the Python that would open its door.
+        sockets = workspace.folder / "door"
+        sockets.mkdir(exist_ok=True)
+        # With nothing to refuse, the proxy is not needed, and nor is the Python that would listen for it.
         direct = environment.network == ("*",)
         options = ["--memory", f"{plan.memory_mb}m", "--pids-limit", str(MAX_PROCESSES)]
-        options += [] if direct else ["--network", "none"]
-        options += ["--cpus", str(min(environment.cpus, os.cpu_count() or 1))] if environment.cpus else []
-        options += _bind(workspace.view.tree.root, workspace.top) + _bind(door, Path(DOOR), "readonly")
+        if not direct:
+            options += ["--network", "none"]
+        if environment.cpus:
+            options += ["--cpus", str(min(environment.cpus, os.cpu_count() or 1))]
+        options += _bind(workspace.view.tree.root, workspace.top) + _bind(sockets, Path(SOCKETS), "readonly")
         for name, source in workspace.manifest.mounts.items():
             workspace.view.tree.make_folder(workspace.prefix + name)
             options += _bind(source, workspace.path / name, "readonly")
@@ -81,9 +88,10 @@ class Container:
             "name": _name(workspace.folder),
             "create": [*options, self.image(), "sh", "-c", "sleep infinity"],
             "user": environment.user,
-            "door": None if direct else [str(door), DOOR],
+            "sockets": None if direct else [str(sockets), SOCKETS],
         }
-        (file := plan.scratch / "orders.json").write_text(json.dumps(orders))
+        file = plan.scratch / "orders.json"
+        file.write_text(json.dumps(orders))
         # The image has its own programs, so what would find this machine's stays out.
         ours = toolchains.environment(workspace)
         env = {name: value for name, value in plan.env.items() if value != ours.get(name)}
@@ -106,6 +114,6 @@ def _name(folder: Path) -> str:
 
 
 def _bind(source: Path, target: Path, *more: str) -> list[str]:
-    """The option is a line of CSV, and a path may hold a comma."""
+    """The option for a bind mount. Its value is a line of CSV, and a path may hold a comma."""
     fields = ("type=bind", f"source={source}", f"target={target}", *more)
     return ["--mount", ",".join('"' + each.replace('"', '""') + '"' if {*',"'} & {*each} else each for each in fields)]

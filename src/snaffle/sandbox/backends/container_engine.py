@@ -36,7 +36,7 @@ class ContainerEngine:
         return done.stdout.decode(errors="replace").strip()
 
     def image(self, environment: Environment) -> str:
-        """Its name, once it is on this machine. A Dockerfile is built once a process, from the engine's cache."""
+        """Pull or build a task's image, and return its name. A Dockerfile is built once in each process."""
         name = environment.image or f"snaffle-build:{sha256(environment.build.encode()).hexdigest()[:16]}"
         with self._locks[name]:
             if name not in self._ready:
@@ -57,7 +57,7 @@ class ContainerEngine:
         return self("image", "inspect", "--format", "{{.Config.WorkingDir}}", image)
 
     def copy_out(self, image: str, folder: str, target: Path) -> None:
-        """What a folder of the image holds, if it is there."""
+        """Copy a folder of an image to `target`, if the image has it."""
         name = f"snaffle-copy-{uuid.uuid4().hex[:16]}"
         self("create", "--name", name, image, "sh")
         try:
@@ -71,14 +71,15 @@ class ContainerEngine:
 
 @cache
 def find_engine(name: str = "auto") -> ContainerEngine:
-    """The first that answers."""
+    """The named engine, or for `auto` the first one that answers."""
     reasons = []
     for candidate in ENGINES if name == "auto" else [name]:
         if not (program := shutil.which(candidate)):
             reasons.append(f"{candidate} is not installed")
             continue
+        engine = ContainerEngine(program)
         try:
-            (engine := ContainerEngine(program))("version", seconds=PROBE_SECONDS)
+            engine("version", seconds=PROBE_SECONDS)
         except SandboxError as error:
             reasons.append(" ".join(str(error).split()))
         else:

@@ -60,14 +60,15 @@ class Portable:
             link.symlink_to(view)
             (scratch / "home").mkdir()
             (scratch / "tmp").mkdir()
-        for path in workspace.manifest.lent:
-            if not workspace.view.tree.holds(path, entry := Entry(os.fsencode(project / path), "link")):
+        for path in workspace.manifest.mounted:
+            entry = Entry(os.fsencode(project / path), "link")
+            if not workspace.view.tree.holds(path, entry):
                 workspace.view.tree.write(path, entry)
 
         closed = {
             path.resolve() for path in (*plan.masked, Path.home()) if path in plan.masked or path not in plan.readable
         }
-        roots = {path.resolve() for path in (*plan.readable, *(project / path for path in workspace.manifest.lent))}
+        roots = {path.resolve() for path in (*plan.readable, *(project / path for path in workspace.manifest.mounted))}
         rights = {
             "read": [str(RUNNER), "/proc", *(str(part) for root in roots for part in _around(root, closed))],
             "write": [str(view), str(scratch / "home"), str(scratch / "tmp"), *DEVICES],
@@ -81,8 +82,9 @@ class Portable:
         outward = Aliases({f"{scratch}/tmp": "/tmp", str(view): str(project), str(link): str(project)})
         env = {"HOME": f"{scratch}/home", "TMPDIR": f"{scratch}/tmp", "GIT_CEILING_DIRECTORIES": str(view.parent)}
         env |= plan.env
-        if sources := [*map(inward, _editable(workspace)), *filter(None, [plan.env.get("PYTHONPATH")])]:
-            env["PYTHONPATH"] = os.pathsep.join(sources)
+        sources = [*map(inward, _editable(workspace)), plan.env.get("PYTHONPATH", "")]
+        if any(sources):
+            env["PYTHONPATH"] = os.pathsep.join(filter(None, sources))
         return Launch(command, view / workspace.prefix, env, inward, outward)
 
 
@@ -93,7 +95,10 @@ def _supervised(**orders: object) -> list[str]:
 
 
 def _around(path: Path, closed: set[Path]) -> Iterator[Path]:
-    """Landlock can only allow, so a folder with a closed path in it is allowed entry by entry."""
+    """The parts of a path that hold nothing closed.
+
+    Landlock can only allow, so such a folder is allowed entry by entry.
+    """
     if path in closed:
         return
     if not any(str(other).startswith(f"{path}/") for other in closed):
@@ -106,9 +111,12 @@ def _around(path: Path, closed: set[Path]) -> Iterator[Path]:
 
 
 def _editable(workspace: Workspace) -> Iterator[str]:
-    """Editable installs point at the real project. These folders, put first, lead to the agent's code instead."""
-    for lent in workspace.manifest.lent:
-        for file in (workspace.top / lent).glob("lib/python*/site-packages/*.pth"):
+    """The source folders of editable installs.
+
+    These name the real project, so the view's must come first on the path.
+    """
+    for folder in workspace.manifest.mounted:
+        for file in (workspace.top / folder).glob("lib/python*/site-packages/*.pth"):
             for line in file.read_text(errors="replace").splitlines():
                 if Path(line).is_relative_to(workspace.top):
                     yield line

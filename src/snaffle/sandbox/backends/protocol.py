@@ -13,6 +13,8 @@ from snaffle.workspace.copy import Workspace
 
 @dataclass(frozen=True)
 class Aliases:
+    """Swaps paths in a text, for a back end that can't mount the view at the project's own path."""
+
     pairs: Mapping[str, str] = field(default_factory=dict)
 
     def __call__(self, text: str) -> str:
@@ -31,7 +33,7 @@ RUNNER = Path(__file__).parents[1] / "runner.py"
 
 @dataclass(frozen=True)
 class LaunchPlan:
-    """What one sandbox shows."""
+    """What a back end is to show, mask and limit in one sandbox."""
 
     workspace: Workspace
     readable: tuple[Path, ...]
@@ -56,7 +58,9 @@ class Launch:
     """Where commands start, as they see it."""
     env: Mapping[str, str]
     inward: Aliases = field(default_factory=Aliases)
+    """Applied to commands."""
     outward: Aliases = field(default_factory=Aliases)
+    """Applied to their output."""
 
 
 class Backend(Protocol):
@@ -83,7 +87,7 @@ class WithVariables:
     backend: Backend
     variables: Mapping[str, str]
     programs: Path | None = None
-    """Comes first on the PATH."""
+    """A folder that comes first on the PATH."""
 
     @property
     def name(self) -> str:

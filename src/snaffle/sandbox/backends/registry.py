@@ -21,7 +21,7 @@ BACKENDS = Registry[Callable[[], Backend]](
 
 @cache
 def choose_backend(name: str = "auto") -> Backend:
-    """`auto` takes the strongest built-in one that works, and never `none`."""
+    """The back end of this name. `auto` takes the strongest built-in one that works, and never `none`."""
     if name != "auto":
         return BACKENDS.load(name)()
     reasons = []

@@ -32,19 +32,20 @@ def prctl(option: int, *arguments: int) -> None:
 
 
 def refuse_unix_sockets() -> None:
-    """Landlock lets a process connect to any socket file, and Docker's or the session bus leads straight out."""
+    """Refuse Unix sockets by seccomp. Landlock allows any socket file, and Docker's or the session bus leads out."""
     machine, socket, socketpair = SYSCALLS[os.uname().machine]
     load, mask, equal, at_least, answer = 0x20, 0x54, 0x15, 0x35, 0x06
+    allow, refuse = 13, 14  # The last two steps.
     # Each step: the operation, where to go if true and if false (the next step unless named), and its operand.
     steps: list[tuple[int, int | None, int | None, int]] = [
         (load, None, None, 4),
-        (equal, None, (refuse := 14), machine),
+        (equal, None, refuse, machine),
         (load, None, None, 0),
         (at_least, refuse, None, 0x40000000),  # The x32 calls.
         (equal, refuse, None, 425),  # io_uring can open sockets too.
         (equal, None, 8, socket),
         (load, None, None, 16),
-        (equal, refuse, (allow := 13), 1),  # AF_UNIX
+        (equal, refuse, allow, 1),  # AF_UNIX
         (equal, None, allow, socketpair),
         (load, None, None, 24),
         (mask, None, None, 0xF),
@@ -97,7 +98,8 @@ def probe() -> None:
     confine([], [], [])
 
 
-def guard(child: int, parent: int) -> None:
+def supervise(child: int, parent: int) -> None:
+    """Wait until the child or the parent has ended, then kill every descendant."""
     import psutil
 
     runner, me = psutil.Process(child), psutil.Process()
@@ -139,7 +141,7 @@ def main() -> None:
             confine(**orders["rights"])
         os.execv(orders["command"][0], orders["command"])
     os.close(0)  # Or snaffle would not see the runner die.
-    guard(child, orders["parent"])
+    supervise(child, orders["parent"])
     if os.getppid() != orders["parent"]:
         shutil.rmtree(orders["scratch"], ignore_errors=True)
     os._exit(0)

@@ -19,6 +19,7 @@ class Claude:
     knows_models = True
     again: Sequence[str] = ("--continue",)
     failed_call = ""
+    rewritable_tools = ".+"
     dialects = (MESSAGES,)
 
     def headless(self, link: Link) -> Invocation:

@@ -18,6 +18,7 @@ class Codex:
     knows_models = True
     again: Sequence[str] = ("resume", "--last", "-")
     failed_call = r"(.*\n){0,2}(Process exited with code|Exit code:) [1-9-]|[\w ]*(failed|unsupported)"
+    rewritable_tools = "Bash|mcp__.+"
     dialects = (RESPONSES,)
 
     def headless(self, link: Link) -> Invocation:
@@ -36,7 +37,7 @@ class Codex:
         return Invocation(["exec", *flags, *_overrides(settings)], {"GATEWAY_PASS": link.key})
 
     def confined(self, link: Link, brief: Brief) -> Invocation:
-        """The project is not trusted, so its own settings, rules and hooks are not read."""
+        # The project is not trusted, so its own settings, rules and hooks are not read.
         features = {
             "unified_exec_tty": False,  # What is typed into a terminal passes no hook.
             "omit_skill_descriptions": False,

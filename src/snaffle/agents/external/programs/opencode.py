@@ -38,6 +38,7 @@ class OpenCode:
     knows_models = False
     again: Sequence[str] = ("--continue",)
     failed_call = ""
+    rewritable_tools = ""
     dialects = tuple(CLIENTS)
 
     def headless(self, link: Link) -> Invocation:
