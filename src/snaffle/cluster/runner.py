@@ -100,7 +100,7 @@ class RayRunner(LocalResumeRunner):
     async def _pack(self, task: Task, harness: Harness) -> object:
         with tempfile.TemporaryDirectory(dir=self.store.folder) as scratch:
             workspace = await self._workspace(Path(scratch), task, harness)
-            for folder in sorted({workspace.path / name for name in workspace.lent} - self._warned_of):
+            for folder in sorted({workspace.path / name for name in workspace.mounted} - self._warned_of):
                 log.warning("Warning: %s is not sent. A node sees it only if it has it at the same path.", folder)
                 self._warned_of.add(folder)
             return await asyncio.to_thread(lambda: ray.put(workspace_archive.pack(workspace)))

@@ -205,11 +205,11 @@ class Sandbox:
 
     async def glob(self, pattern: str, path: str | Path = ".") -> list[str]:
         """The files that match, sorted. Knows `*`, `**`, `?`, `[a-z]` and `{a,b}`."""
-        return list(await self._use("glob", path, pattern=pattern, mounted=self.workspace.lent))
+        return list(await self._use("glob", path, pattern=pattern, mounted=self.workspace.mounted))
 
     async def grep(self, pattern: str, path: str | Path = ".") -> list[str]:
         """The lines that match a Python regular expression, as `file:line:text`."""
-        return list(await self._use("grep", path, pattern=pattern, mounted=self.workspace.lent))
+        return list(await self._use("grep", path, pattern=pattern, mounted=self.workspace.mounted))
 
     def _in_view(self, path: str | Path) -> str | None:
         full, top = os.path.normpath(self.workspace.path / path), f"{self.workspace.top}/"

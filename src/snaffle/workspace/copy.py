@@ -151,7 +151,7 @@ class Workspace:
         return {path.removeprefix(self.prefix) for path in self.view.files if path.startswith(self.prefix)}
 
     @property
-    def lent(self) -> tuple[str, ...]:
+    def mounted(self) -> tuple[str, ...]:
         """The folders of the real project that the sandbox mounts in the view. One above the project has `../`."""
         return tuple(map(self.relative, self.manifest.mounted))
 

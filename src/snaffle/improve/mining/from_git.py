@@ -182,7 +182,7 @@ class GitMiner:
     async def _installed_copies(self, commit: Commit) -> tuple[str, ...]:
         if not self._copies:
             workspace = await self._workspace(Task("", project_commit=commit.parent))
-            self._copies = InstalledCopies(self.harness.root, list(workspace.lent))
+            self._copies = InstalledCopies(self.harness.root, list(workspace.mounted))
             await asyncio.to_thread(workspace.remove)
         return self._copies.of(commit)
 
