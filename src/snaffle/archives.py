@@ -1,4 +1,4 @@
-"""A `tarfile` that can refuse what leads out of its folder. Debian 12's Python, 3.11.2, lacks that."""
+"""`tarfile` with extraction filters, which refuse paths that leave the folder. Debian 12's Python 3.11.2 has none."""
 
 import sys
 

@@ -8,6 +8,7 @@ from bench.samples import BARE, HIDDEN, LEAN, save
 from scripted import bash
 
 from snaffle import Run
+from snaffle.bench import Score, load_benchmark, start
 from snaffle.store import Store
 
 
@@ -135,7 +136,11 @@ def TrialPaths(trial_dir):
     return SimpleNamespace(verifier_dir=trial_dir / "verifier")
 """,
     "workbuddy_bench/judge.py": """
-import json, sys
+import json, os, sys
+PICTURE = {"type": "image_url", "image_url": {"url": "data:image/png;base64,AAAA"}}
+BODY = json.dumps({"model": "dearer", "messages": [{"role": "user", "content": [PICTURE]}]})
+ASK = f"curl -s -H 'Authorization: Bearer '$@_API_KEY -d '{BODY}' $@_BASE_URL/chat/completions"
+ASK = ASK.replace("@", "WORKBUDDY_VERIFIER_LLM")
 class CompositeVerifier:
     def __init__(self, task, trial_paths, environment, verifier_env):
         self.task, self.file, self.environment = task, trial_paths.verifier_dir / "score.json", environment
@@ -147,24 +152,41 @@ class CompositeVerifier:
         await self.environment.upload_dir(self.task.folder + "/tests", "/tests")
         found = await self.environment.exec("test -e /tests/test.sh && cat answer.txt", cwd="/workspace")
         assert found.stdout == "6\\n"
+        variables = (await self.environment.exec("env", env=self.env)).stdout
+        assert "real-key" not in variables + str(os.environ)
         if "WEB_BENCH_LLM_JUDGE_MODE" in self.env:
-            call = "curl -s --noproxy '' -o /dev/null -w '%{http_code}' $WORKBUDDY_VERIFIER_LLM_BASE_URL"
-            assert (await self.environment.exec(call, env=self.env)).stdout == "404"
+            assert "no_proxy=localhost,127.0.0.1" in variables  # The page under test stays within reach.
+            for _ in range(2):
+                if "Done." not in (await self.environment.exec(ASK, env=self.env)).stdout:
+                    return self.file.write_text('{"reward": 0}')
         scores = {"code": {"tests_passed": 3, "tests_total": 4}, "web": {"overall": 0.9, "reward": 0.6}, "office": {}}
         self.file.write_text(json.dumps(scores[self.task.folder.split("-")[-2]]))
 """,
 }
 
 
-def test_workbuddy_is_scored_by_its_own_package_through_the_sandbox(bench, data, sides, model, tmp_path, monkeypatch):
-    """A stand-in plays the package, which has the same entry points."""
-    samples.workbuddy(data)
+@pytest.fixture
+def install_workbuddy(model, tmp_path, monkeypatch):
+    """A stand-in plays the package, which has the same entry points. The scripted server plays the vision judge."""
     monkeypatch.setenv("SNAFFLE_WORKBUDDY_PYTHON", sys.executable)
+
+    def install():
+        monkeypatch.setenv("PYTHONPATH", str(save(tmp_path / "package", STAND_IN)))
+        for name, value in {"BASE_URL": f"{model.url}/v1", "API_KEY": "real-key", "MODEL": "eyes"}.items():
+            monkeypatch.setenv(f"WORKBUDDY_VERIFIER_LLM_{name}", value)
+
+    return install
+
+
+def judge_requests(model):
+    return [each for each in model.requests if each.body["model"] == "eyes"]
+
+
+def test_workbuddy_is_scored_by_its_own_package_through_the_sandbox(bench, data, sides, install_workbuddy):
+    samples.workbuddy(data)
     assert "verifier is not installed" in bench.check("workbuddy", *BARE).json["problems"][0]
     assert "vision judge" in bench.check("workbuddy", *BARE).json["problems"][1]
-    monkeypatch.setenv("PYTHONPATH", str(save(tmp_path / "package", STAND_IN)))
-    for name, value in {"BASE_URL": f"{model.url}/v1", "API_KEY": "made-up", "MODEL": "eyes"}.items():
-        monkeypatch.setenv(f"WORKBUDDY_VERIFIER_LLM_{name}", value)
+    install_workbuddy()
 
     scores = bench.scores("workbuddy", *BARE, *LEAN, *sides(["sec/count", "web/count", "office/count"], ["code/count"]))
 
@@ -180,9 +202,40 @@ def test_workbuddy_is_scored_by_its_own_package_through_the_sandbox(bench, data,
     assert bench.judge("workbuddy").status == 0
 
 
-def test_workbuddy_doubles_the_time_limits(data):
-    from snaffle.bench import load_benchmark
+def test_workbuddys_judge_is_metered_and_its_key_stays_outside_the_sandbox(bench, data, model, install_workbuddy):
+    samples.workbuddy(data)
+    install_workbuddy()
+    assert bench.run("workbuddy", *BARE, *LEAN, "--subset", "web").status == 0
 
+    assert "price of openai:eyes is not known" in bench.judge("workbuddy", "--budget", "1usd").stderr
+    stopped = bench.judge("workbuddy", "--budget", "1calls")
+
+    assert stopped.status and "1 calls" in stopped.stderr
+    assert bench.report("workbuddy").json["jobs"][0]["unscored"]  # Not the 0 that the verifier would have written.
+    (asked,) = judge_requests(model)
+    assert asked.headers["authorization"] == "Bearer real-key" and "data:image/png" in str(asked.body)
+
+    judged = bench.judge("workbuddy", "--json").json
+
+    job = bench.report("workbuddy").json["jobs"][0]
+    assert judged["usage"]["calls"] == job["judging"]["calls"] == len(judge_requests(model)) - 1 == 2 * judged["runs"]
+    assert {each["score"] for each in job["tasks"]} == {0.6}
+
+
+def test_from_python_a_job_that_is_not_blind_pays_workbuddys_judge_once(bench, data, model, install_workbuddy):
+    samples.workbuddy(data)
+    install_workbuddy()
+    tasks = start.select("workbuddy", data=data, subset="web", engine="none")
+
+    report = start.run(tasks, model="openai:scripted", blind=False, without=("model-editors", "pattern-editors"))
+    paid = len(judge_requests(model))
+    judged = start.judge("workbuddy")
+
+    assert paid and (judged.errors, judged.usage.calls, judged.folders) == ([], 0, [report.folder])
+    assert len(judge_requests(model)) == paid
+
+
+def test_workbuddy_doubles_the_time_limits(data):
     save(samples.harbor(data, "plain"), {"plain/task.toml": "[agent]\ntimeout_sec = 60\n[verifier]\ntimeout_sec = 9"})
 
     tasks = [load_benchmark(name).read("sec/plain", data / "plain") for name in ("harbor", "workbuddy", "harbor")]
@@ -192,8 +245,6 @@ def test_workbuddy_doubles_the_time_limits(data):
 
 
 def test_workbuddys_test_counts_are_put_over_the_largest_total():
-    from snaffle.bench import Score, load_benchmark
-
     attempts = [Score(value=1, tests=(2, 2)), Score(value=0.5, tests=(4, 8)), Score(value=0)]
 
     assert load_benchmark("workbuddy").average(attempts) == (2 / 8 + 4 / 8 + 0) / 3

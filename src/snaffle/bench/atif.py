@@ -43,7 +43,7 @@ def trajectory(store: Store, run: Run, agent: str, model: str) -> Json:
 
 
 class _Steps:
-    """A result must stand in the step that made its call, whatever came between them."""
+    """A trajectory's steps. ATIF wants each result in the step that made its call, whatever came between."""
 
     def __init__(self, model: str) -> None:
         self.all: list[Json] = []
@@ -62,7 +62,7 @@ class _Steps:
         self._open += map(self._call, reply.calls)
 
     def observe(self, result: ToolResult) -> None:
-        """A call that was read out of a code block is in no reply."""
+        """Add a result to its call's step. A call that came from a code block is in no reply, and is added here."""
         asked = (number for number, (call, *_) in enumerate(self._open) if _same(call, result.call))
         number = next(asked, None)
         _, step, name = self._call(result.call) if number is None else self._open.pop(number)

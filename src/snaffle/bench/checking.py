@@ -1,18 +1,18 @@
-"""What stands between this machine and a benchmark's scores: its data, programs, keys, and its own solutions."""
+"""`bench check`: what is wrong with a benchmark's data, this machine's programs and keys, or the tasks' solutions."""
 
 import logging
 import uuid
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 from snaffle.bench.case import ScoringError
 from snaffle.bench.task_selection import Survey
 from snaffle.errors import InputError, SandboxError
 from snaffle.harness import Harness
-from snaffle.jobs.workers import Workers, together
-from snaffle.models import connect
+from snaffle.jobs.workers import CEILING, Workers, together
+from snaffle.models import Meter, connect
 from snaffle.run import Run
 from snaffle.run.start import start_sandbox
 from snaffle.sandbox import Backend
@@ -55,12 +55,13 @@ async def check_benchmark(
 
 
 async def _try_solutions(found: Survey, harness: Harness, backend: Backend, workers: Workers, checked: Checked) -> None:
-    store = Store()
+    store, meter = Store(), Meter(CEILING, "check")
 
     async def attempt(task: Task) -> tuple[float | None, str] | None:
         blank = Run(f"solution-{uuid.uuid4().hex[:8]}", task.id, harness.id, "done")
+        case = replace(found.case(task, blank, harness, backend, store), meter=meter)
         try:
-            score = await found.benchmark.score_solution(found.case(task, blank, harness, backend, store))
+            score = await found.benchmark.score_solution(case)
         except (ScoringError, SandboxError, InputError) as error:
             return None, f"gets no score here. {error}"
         if score is None:

@@ -5,17 +5,17 @@ from hashlib import sha256
 from pathlib import Path
 from typing import Literal
 
-from pydantic import BaseModel
+from pydantic import BaseModel, TypeAdapter
 
 from snaffle.bench.benchmark import Benchmark
 from snaffle.bench.fetching import fetch
-from snaffle.bench.folders import read_model
 from snaffle.errors import InputError
 from snaffle.files import atomic_write
 from snaffle.store import state_folder
+from snaffle.versioned import load_versioned
 
 
-class Shelved(BaseModel):
+class BenchLocations(BaseModel):
     version: Literal[1] = 1
     data: Path | None = None
     job: Path | None = None
@@ -26,8 +26,9 @@ def set_up(benchmark: Benchmark, data: Path | None, subset: str | None = None) -
         if subset and subset not in benchmark.sizes:
             raise unknown("subset", subset, filter(None, benchmark.sizes))
         if not (source := benchmark.source_of(subset)):
-            raise InputError(f"{benchmark.name} has no one home. Download a task set, and pass --data FOLDER.")
-        fetch(source, data := fetched(benchmark))
+            raise InputError(f"{benchmark.name} has no fixed source. Download a task set, and pass --data FOLDER.")
+        data = fetched(benchmark)
+        fetch(source, data)
     if not benchmark.find(locate(benchmark, data)):
         raise no_tasks(benchmark, data)
     remember(benchmark, data=data.resolve())
@@ -54,9 +55,9 @@ def fetched(benchmark: Benchmark) -> Path:
     return _home(benchmark) / "data"
 
 
-def recall(benchmark: Benchmark) -> Shelved:
+def recall(benchmark: Benchmark) -> BenchLocations:
     file = _home(benchmark) / "setup.json"
-    return read_model(file, Shelved, "Upgrade snaffle, or remove the file.") if file.exists() else Shelved()
+    return load_versioned(file, TypeAdapter(BenchLocations), "Remove the file.") if file.exists() else BenchLocations()
 
 
 def remember(benchmark: Benchmark, **places: Path) -> None:

@@ -1,4 +1,4 @@
-"""What can be had of a Dockerfile without an engine: its work folder, its variables, and the files copied there."""
+"""Reading a Dockerfile without a container engine: its work folder, its variables, and the files copied there."""
 
 import json
 import posixpath
@@ -16,7 +16,7 @@ WORKDIR = "/app"
 
 
 @dataclass(frozen=True)
-class Imitation:
+class DockerfileEffects:
     workdir: str
     files: Files
     variables: dict[str, str]
@@ -24,7 +24,7 @@ class Imitation:
     """It runs commands, or copies files to other places."""
 
 
-def follow(context: Path, workdir: str = "") -> Imitation:
+def follow(context: Path, workdir: str = "") -> DockerfileEffects:
     folder, incomplete = "/", False
     copied: dict[str, Path] = {}
     variables: dict[str, str] = {}
@@ -45,7 +45,7 @@ def follow(context: Path, workdir: str = "") -> Imitation:
     if any(f"{workdir}/".startswith(f"{top}/") for top in SYSTEM):
         raise InputError(f"Its work folder, {workdir}, can be made only in a container. Leave out --engine none.")
     inside = {path.removeprefix(f"{workdir}/"): file for path, file in copied.items() if path.startswith(f"{workdir}/")}
-    return Imitation(workdir, Files(inside), variables, incomplete or len(inside) < len(copied))
+    return DockerfileEffects(workdir, Files(inside), variables, incomplete or len(inside) < len(copied))
 
 
 def _orders(text: str) -> Iterator[tuple[str, list[str]]]:

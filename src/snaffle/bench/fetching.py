@@ -1,4 +1,4 @@
-"""Getting a pinned version of a data set from its public home."""
+"""Downloading the pinned version of a data set."""
 
 import hashlib
 import shutil
@@ -14,7 +14,7 @@ ELSEWHERE = "Run the command again, or download it yourself and pass --data FOLD
 
 
 def fetch(source: Source, target: Path) -> None:
-    """Goes on from what an earlier try left."""
+    """Download a data set into `target`, resuming an earlier try."""
     target.mkdir(parents=True, exist_ok=True)
     if source.address.startswith("hf:"):
         _from_hub(source, target)
@@ -28,7 +28,7 @@ def fetch(source: Source, target: Path) -> None:
 
 
 def unpack(archive: Path, sums: Path, target: Path) -> None:
-    """`target` is there only once it is whole."""
+    """Verify an archive's checksum and unpack it. `target` appears only once it is whole."""
     lines = (line.split(maxsplit=1) for line in read_text(sums).splitlines())
     expected = {Path(words[1].strip(" *")).name: words[0].lower() for words in lines if len(words) == 2}
     with archive.open("rb") as file:
@@ -60,4 +60,5 @@ def _from_hub(source: Source, target: Path) -> None:
     try:
         snapshot_download(name, repo_type="dataset", revision=source.revision, local_dir=target, allow_patterns=paths)
     except Exception as error:  # Its errors have no common class.
-        raise InputError(f"{name} can't be fetched: {str(error).partition(chr(10))[0]} {ELSEWHERE}") from None
+        cause = str(error).partition("\n")[0]
+        raise InputError(f"{name} can't be fetched: {cause} {ELSEWHERE}") from None

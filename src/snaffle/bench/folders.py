@@ -129,7 +129,7 @@ def read_model(path: Path, shape: type[M], fix: str = AGAIN, limit: int = MAX_TE
 
 
 def damage(path: Path, whole: bool = False) -> str:
-    """What shows that a file was not fully fetched. With `whole`, no file is meant to be broken."""
+    """Why a file looks only partly downloaded, or "". With `whole`, a broken Office file counts too."""
     try:
         with path.open("rb") as file:
             start = file.read(len(POINTER))

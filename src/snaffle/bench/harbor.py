@@ -11,6 +11,7 @@ import yaml
 from snaffle.bench import dockerfile
 from snaffle.bench.benchmark import Benchmark
 from snaffle.bench.case import Case, Score
+from snaffle.bench.dockerfile import WORKDIR
 from snaffle.bench.folders import AGAIN, Files, damage, named, read_model, read_text, task_folders
 from snaffle.bench.harbor_config import Config
 from snaffle.bench.verifier import LOGS, TESTS, sees_processes, verify, verify_live, verify_solution
@@ -21,7 +22,6 @@ from snaffle.task import IMAGE, Environment, Step, Task
 CANARIES = re.compile(r"\A(?:[ \t]*(?:<!--.*canary.*-->|#.*canary.*)[ \t]*(?:\n|\Z))+", re.IGNORECASE)
 DOWNLOADING = re.compile(r"^[^#\n]*\b(apt-get|apt|apk|pip3?|uvx?|npm|npx|curl|wget)\s", re.MULTILINE)
 COMPOSE = ("docker-compose.yaml", "docker-compose.yml")
-WORKDIR = "/app"
 
 
 class Harbor(Benchmark):
@@ -34,16 +34,15 @@ class Harbor(Benchmark):
         return task_folders(data, _is_task)
 
     def read(self, id: str, folder: Path) -> Task:
-        config, context = read_model(file := named(folder, "task.toml"), Config), named(folder, "environment")
+        file, context = named(folder, "task.toml"), named(folder, "environment")
+        config = read_model(file, Config)
         config.stretch(self.time_factor)
         about, built = config.environment, (context / "Dockerfile").is_file()
         if about.docker_image and not IMAGE.fullmatch(about.docker_image):
             raise InputError(f'{file}: docker_image is "{about.docker_image}". Name an image, such as python:3.12.')
         places = [_step_folder(folder, step.name) for step in config.steps]
         steps = tuple(map(_step, places))
-        seconds = [step.agent.timeout_sec or config.agent.timeout_sec for step in config.steps] or [
-            config.agent.timeout_sec
-        ]
+        seconds = [(step and step.agent.timeout_sec) or config.agent.timeout_sec for step in config.stages]
         environment = Environment(
             image=about.docker_image,
             build=str(context.resolve()) if built else "",

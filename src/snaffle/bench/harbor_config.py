@@ -12,7 +12,7 @@ MEGABYTES = {"k": 1 / 1024, "m": 1, "": 1, "g": 1024, "t": 1024**2}
 DESCRIPTIVE = ("schema_version", "version", "task", "source")
 
 
-class Table(BaseModel):
+class ConfigTable(BaseModel):
     model_config = ConfigDict(extra="allow")
 
     def unknown_keys(self, prefix: str = "") -> Iterator[str]:
@@ -21,11 +21,11 @@ class Table(BaseModel):
         for name in sorted(self.model_fields_set & type(self).model_fields.keys()):
             value = getattr(self, name)
             for part in value if isinstance(value, list) else [value]:
-                if isinstance(part, Table):
+                if isinstance(part, ConfigTable):
                     yield from part.unknown_keys(f"{prefix}{name}.")
 
 
-class Phase(Table):
+class Phase(ConfigTable):
     network_mode: str | None = None
     allowed_hosts: list[str] | None = None
     timeout_sec: float | None = None
@@ -70,7 +70,7 @@ class Verifier(Phase):
         return (self.environment_mode or ("separate" if self.environment else "shared")) == "separate"
 
 
-class Artifact(Table):
+class Artifact(ConfigTable):
     source: str
 
 
@@ -79,7 +79,7 @@ Artifacts = list[
 ]
 
 
-class StepConfig(Table):
+class StepConfig(ConfigTable):
     name: str
     agent: Phase = Phase()
     verifier: Verifier = Verifier()
@@ -87,7 +87,7 @@ class StepConfig(Table):
     artifacts: Artifacts = []
 
 
-class Config(Table):
+class Config(ConfigTable):
     metadata: dict[str, Any] = {}
     agent: Phase = Phase()
     verifier: Verifier = Verifier()

@@ -20,6 +20,7 @@ from snaffle.files import atomic_write
 from snaffle.harness import Harness
 from snaffle.improve import Job, Options, Report
 from snaffle.improve.job import Deferred
+from snaffle.models import Meter
 from snaffle.run import Run, Runner
 from snaffle.run.runner import require_agent
 from snaffle.run.sandbox_config import PLAIN, backend_for
@@ -34,7 +35,7 @@ COMPARED = ("k", "mode", "without", "freeze")
 """Jobs that differ in no more than these can stand side by side."""
 
 
-class Manifest(BaseModel):
+class BenchManifest(BaseModel):
     version: Literal[1] = 1
     benchmark: str
     data: Path
@@ -64,7 +65,7 @@ def job_for(found: Survey, harness: Harness, options: Options, attempts: int | N
         raise InputError(f"{found.benchmark.name} is scored by a judge, after the job. Leave out --no-blind.")
     tasks = found.for_agents() if options.blind else with_scores(found.for_agents())
     deferred = Deferred(attempts or found.benchmark.attempts, settings)
-    return Job(tasks, harness, options, deferred=deferred, scorer=partial(_learn_score, found, harness))
+    return Job(tasks, harness, options, deferred=deferred, scorer=partial(_learn_score, found, harness, options))
 
 
 def with_scores(tasks: Sequence[Task]) -> list[Task]:
@@ -72,11 +73,15 @@ def with_scores(tasks: Sequence[Task]) -> list[Task]:
     return [replace(task, grade="false") if task.split == "learn" else task for task in tasks]
 
 
-async def _learn_score(found: Survey, harness: Harness, task: Task, run: Run) -> tuple[float, str]:
+async def _learn_score(found: Survey, harness: Harness, options: Options, task: Task, run: Run) -> tuple[float, str]:
+    """Score a learn task during the job. A verifier's judge has a budget of its own, so a stopped job still scores."""
     whole = next(each for each in found.tasks if each.id == task.id)
-    backend = choose_backend(harness.settings.sandbox.backend)
+    store, backend = Store(), choose_backend(harness.settings.sandbox.backend)
+    judging = f"{store.find(run.id)['job']}-judging"
+    meter = Meter(options.budget, "judging", store.usage(judging))
+    case = replace(found.case(whole, run, harness, backend, store), job=judging, meter=meter)
     try:
-        score = await found.benchmark.score(found.case(whole, run, harness, backend, Store()))
+        score = await found.benchmark.score(case)
     except ScoringError as error:
         return 0, str(error)
     return score.value, "\n".join(score.notes)
@@ -101,15 +106,21 @@ def runner_for(found: Survey, harness: Harness, runner: Runner) -> Runner:
 @dataclass(frozen=True)
 class JobFolder:
     folder: Path
-    manifest: Manifest
+    manifest: BenchManifest
     report: Report
 
     @classmethod
     def keep(cls, found: Survey, report: Report) -> None:
         folder = Path(report.folder)
         judges = cls.open(found.benchmark, folder).manifest.judges if (folder / FILE).exists() else []
-        about = {"data": found.source, "selection": found.selection, "warnings": found.warnings, "judges": judges}
-        cls(folder, Manifest.model_validate({"benchmark": found.benchmark.name, **about}), report).save()
+        manifest = BenchManifest(
+            benchmark=found.benchmark.name,
+            data=found.source,
+            selection=found.selection,
+            warnings=found.warnings,
+            judges=judges,
+        )
+        cls(folder, manifest, report).save()
         data.remember(found.benchmark, job=folder)
 
     @classmethod
@@ -117,7 +128,7 @@ class JobFolder:
         fix = f"Run `snaffle bench run {benchmark.name}` to its end first."
         if not (folder / FILE).is_file():
             raise InputError(f"{folder} holds no finished job. {fix}")
-        manifest = read_model(folder / FILE, Manifest, fix)
+        manifest = read_model(folder / FILE, BenchManifest, fix)
         if manifest.benchmark != benchmark.name:
             raise InputError(f"{folder} holds a job on {manifest.benchmark}. Name that benchmark, or another --output.")
         return cls(folder, manifest, read_model(folder / "report.json", Report, fix, limit=2**32))
@@ -151,8 +162,10 @@ class JobFolder:
 
 def open_together(benchmark: Benchmark, folders: Sequence[Path]) -> list[JobFolder]:
     """Jobs that can stand side by side. Without folders, the last job on this benchmark."""
-    if not (folders := folders or [*filter(None, [data.recall(benchmark).job])]):
-        raise InputError(f"There is no job on {benchmark.name} yet. Run: snaffle bench run {benchmark.name}")
+    if not folders:
+        if not (last := data.recall(benchmark).job):
+            raise InputError(f"There is no job on {benchmark.name} yet. Run: snaffle bench run {benchmark.name}")
+        folders = [last]
     first, *others = jobs = [JobFolder.open(benchmark, each) for each in dict.fromkeys(map(Path.resolve, folders))]
     for other in others:
         if differing := [*_differences(first.report, other.report)]:

@@ -10,7 +10,7 @@ from pydantic import AliasChoices, BaseModel, BeforeValidator, Field
 from snaffle.bench.benchmark import Source
 from snaffle.bench.case import Case, Score
 from snaffle.bench.folders import AGAIN, Files, named, read_model, read_text, task_folders
-from snaffle.bench.office import OUTPUT, Document, OfficeBenchmark, office_task, output_of, read_output
+from snaffle.bench.office import OUTPUT, DocumentText, OfficeBenchmark, office_task, output_of, read_output
 from snaffle.errors import InputError
 from snaffle.task import Task
 
@@ -32,7 +32,7 @@ class Rubric(BaseModel):
     criterion: Annotated[list[str], BeforeValidator(lambda given: [given] if isinstance(given, str) else given)] = []
 
 
-class Spec(BaseModel):
+class RubricFile(BaseModel):
     rubrics: list[Rubric] = Field(min_length=1, validation_alias=AliasChoices("rubrics", "evaluation_rubrics"))
 
 
@@ -47,7 +47,8 @@ class JobBench(OfficeBenchmark):
         return {_id(folder.absolute()): folder for folder in found.values()}
 
     def read(self, id: str, folder: Path) -> Task:
-        spec, inputs = read_model(file := named(folder, FILE), Spec), named(folder, INPUTS)
+        file, inputs = named(folder, FILE), named(folder, INPUTS)
+        spec = read_model(file, RubricFile)
         if not sum(rubric.weight for rubric in spec.rubrics):
             raise InputError(f"{file}: the weights add up to zero. {AGAIN}")
         if not (instruction := read_text(named(inputs, "TASK_INSTRUCTIONS.txt")).strip()):
@@ -63,7 +64,7 @@ class JobBench(OfficeBenchmark):
 
     async def score(self, case: Case) -> Score:
         assert case.judge
-        spec, delivered = read_model(named(case.folder, FILE), Spec), output_of(case.run)
+        spec, delivered = read_model(named(case.folder, FILE), RubricFile), output_of(case.run)
         if not delivered:
             return Score(value=0, share=0)
         pictures = {
@@ -100,7 +101,7 @@ def _kind(image: bytes) -> str:
     return next((kind for start, kind in SIGNATURES.items() if image.startswith(start)), "")
 
 
-def _images(pictures: Iterable[bytes], documents: Mapping[str, Document]) -> list[tuple[str, bytes]]:
+def _images(pictures: Iterable[bytes], documents: Mapping[str, DocumentText]) -> list[tuple[str, bytes]]:
     """The first images that differ: the image files, then those in Word files, then those in notebooks."""
     holders = sorted(documents, key=lambda name: (name.lower().endswith(".ipynb"), name))
     found = dict.fromkeys([*pictures, *(image for name in holders for image in documents[name].images)])

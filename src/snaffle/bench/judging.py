@@ -37,6 +37,8 @@ class Judged:
     """What could not be scored."""
     usage: Usage
     """What this pass cost."""
+    folders: list[str]
+    """The jobs' folders."""
 
 
 @dataclass(frozen=True)
@@ -77,7 +79,8 @@ class Judging:
         """Score every run that has no score yet."""
         before = self.job.meter.spent
         errors = [error for job_folder in self.folders for error in await self._score_job(job_folder)]
-        return Judged(sum(len(each.runs()) for each in self.folders), errors, self.job.meter.spent - before)
+        runs = sum(len(each.runs()) for each in self.folders)
+        return Judged(runs, errors, self.job.meter.spent - before, [str(each.folder) for each in self.folders])
 
     async def _score_job(self, job_folder: JobFolder) -> list[str]:
         if job_folder.report.settings["tasks"] not in map(digest, (self.found.tasks, with_scores(self.found.tasks))):
@@ -98,12 +101,13 @@ class Judging:
         errors = []
         for name in (name for name, scored in kept.items() if not (scored and scored.score)):
             case = self.found.case(task, job_folder.load(self.store, run), self.harness, self.backend, self.store)
-            case = replace(case, hidden=(*case.hidden, job_folder.folder), texts=texts)
+            hidden = (*case.hidden, job_folder.folder)
+            case = replace(case, hidden=hidden, texts=texts, job=self.job.id, meter=self.job.meter)
             if model := self.judges[name]:
-                case = replace(
-                    case, judge=Judge(Questioner(model, self.store, self.job, self.harness.root, "judge"), run)
-                )
-            job_folder.record(name, run, scored := await self._scored(case))
+                questioner = Questioner(model, self.store, self.job, self.harness.root, "judge")
+                case = replace(case, judge=Judge(questioner, run))
+            scored = await self._scored(case)
+            job_folder.record(name, run, scored)
             by = f" by {name}" if model else ""
             log.info("  %s · %s%s: %s", task.id, run, by, f"{scored.score.value:.3g}" if scored.score else "no score")
             if not scored.score:
@@ -119,5 +123,5 @@ class Judging:
             score = await benchmark.score(case)
         except (ScoringError, ModelError, SandboxError) as cause:
             error = redact(str(cause))
-        usage = case.judge.questioner.spent if case.judge else Usage()
+        usage = case.judge.questioner.spent if case.judge else sum(case.costs, Usage())
         return Scored(score=score, error=error, empty=not benchmark.has_work(case.task, case.run), usage=usage)

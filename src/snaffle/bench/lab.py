@@ -22,7 +22,7 @@ each file that is left. Reply with JSON alone: {"file": the name of the one that
 PREVIEW = 1000
 
 
-class Options(BaseModel):
+class EvaluationOptions(BaseModel):
     include_docx_redlines: bool = False
 
 
@@ -31,10 +31,10 @@ class Criterion(BaseModel):
     title: str
     match_criteria: str = Field(min_length=1)
     deliverables: list[str] | None = None
-    evaluation_options: Options | None = None
+    evaluation_options: EvaluationOptions | None = None
 
 
-class Spec(BaseModel):
+class LabTask(BaseModel):
     title: str
     instructions: str = Field(min_length=1)
     criteria: list[Criterion] = Field(min_length=1)
@@ -47,7 +47,7 @@ class Spec(BaseModel):
         return list(dict.fromkeys([*(self.deliverables or ()), *judged]))
 
 
-class Match(BaseModel):
+class FileMatch(BaseModel):
     file: str | None
 
 
@@ -74,7 +74,8 @@ class Lab(OfficeBenchmark):
         return found
 
     def read(self, id: str, folder: Path) -> Task:
-        spec = read_model(file := named(folder, FILE), Spec)
+        file = named(folder, FILE)
+        spec = read_model(file, LabTask)
         documents = (folder / spec.docs_dir).resolve() if spec.docs_dir else named(folder, "documents")
         if spec.docs_dir and not documents.is_relative_to(self._top):
             raise InputError(f"{file}: docs_dir leads out of the data set, to {documents}. Give all of it as --data.")
@@ -98,19 +99,21 @@ class Lab(OfficeBenchmark):
         for store in map(Path, task.environment.mounts.values()):
             if store not in self._stores:
                 self._stores[store] = next(filter(None, map(_unfit_to_share, files_in(store))), "")
-            yield from filter(None, [self._stores[store]])
+            if self._stores[store]:
+                yield self._stores[store]
 
     async def score(self, case: Case) -> Score:
         assert case.judge
-        spec, delivered = read_model(named(case.folder, FILE), Spec), list(output_of(case.run))
+        spec, delivered = read_model(named(case.folder, FILE), LabTask), list(output_of(case.run))
         if not delivered:
             return Score(value=0, share=0)
         matched = await _matched(case, spec.expected, delivered)
         rulings, notes = [], set[str]()
         for criterion in spec.criteria:
-            names = {name: matched.get(name) for name in criterion.deliverables or ()} or {
-                each: each for each in delivered
-            }
+            if criterion.deliverables:
+                names = {name: matched.get(name) for name in criterion.deliverables}
+            else:
+                names = {name: name for name in delivered}
             redlines = criterion.evaluation_options and criterion.evaluation_options.include_docx_redlines
             documents = await read_output(case, delivered, *(["--redlines"] if redlines else []))
             files = {name: documents[found].text if found else MISSING for name, found in names.items()}
@@ -141,7 +144,7 @@ async def _matched(case: Case, expected: Sequence[str], delivered: Sequence[str]
     for name in expected:
         if name not in matched and (unused := [path for path in delivered if path not in matched.values()]):
             starts = {path: each.text[:PREVIEW] for path, each in (await read_output(case, unused)).items()}
-            answer = await case.judge.ask(f"finding {name}", MATCHING, {"wanted": name, "left": starts}, Match)
+            answer = await case.judge.ask(f"finding {name}", MATCHING, {"wanted": name, "left": starts}, FileMatch)
             if answer.file and answer.file in unused:
                 matched[name] = answer.file
     return matched

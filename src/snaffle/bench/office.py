@@ -28,12 +28,12 @@ TOOLS = (
 
 
 @dataclass(frozen=True)
-class Document:
+class DocumentText:
     text: str
-    """For one that can't be read, a line that says so."""
+    """The text, or a line that says why the file can't be read."""
     problem: str = ""
     images: tuple[bytes, ...] = ()
-    """Those inside it, if the reader was given `--images`."""
+    """The pictures in the file, if the reader was given `--images`."""
 
 
 def office_task(id: str, instruction: str, files: Files, mounts: Mapping[str, str] = {}, **fields: Any) -> Task:
@@ -64,7 +64,7 @@ def output_of(run: Run) -> dict[str, bytes]:
     return {path.removeprefix(OUTPUT): data for path, data in made.items() if path.startswith(OUTPUT) and data.strip()}
 
 
-async def read_output(case: Case, names: Sequence[str], *options: str) -> dict[str, Document]:
+async def read_output(case: Case, names: Sequence[str], *options: str) -> dict[str, DocumentText]:
     """The text of delivered files, parsed in the sandbox since a model made them. `options` are the reader's."""
     if unread := [name for name in names if (name, *options) not in case.texts]:
         bare = Task("", files={READER: SCRIPT.read_bytes()}, environment=Environment(python=True, network=()))
@@ -84,7 +84,9 @@ async def read_output(case: Case, names: Sequence[str], *options: str) -> dict[s
     return {name: _document(name, json.loads(case.texts[name, *options])) for name in names}
 
 
-def _document(name: str, read: Mapping[str, Any]) -> Document:
+def _document(name: str, read: Mapping[str, Any]) -> DocumentText:
     if "text" in read:
-        return Document(read["text"], images=tuple(map(b64decode, read.get("images", ()))))
-    return Document(f"(This file can't be read: {read['error']}.)", f"{OUTPUT}{name} can't be read: {read['error']}")
+        return DocumentText(read["text"], images=tuple(map(b64decode, read.get("images", ()))))
+    return DocumentText(
+        f"(This file can't be read: {read['error']}.)", f"{OUTPUT}{name} can't be read: {read['error']}"
+    )

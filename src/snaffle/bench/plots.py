@@ -18,7 +18,7 @@ Points = list[tuple[Variant, Line]]
 
 
 def plots(results: Results) -> dict[str, bytes]:
-    """As PNG files, by name. They show the sealed tasks, or the learn tasks if none is sealed."""
+    """The plots as PNG files, by name. They show the sealed tasks, or the learn tasks if none is sealed."""
     totals = [(job, line) for job in results.jobs for line in job.lines if line.domain is None]
     if not totals:
         return {}
@@ -60,5 +60,6 @@ def _plot(
     axes.spines[["top", "right"]].set_visible(False)
     axes.grid(axis="y", alpha=0.3)
     figure.legend(loc="outside lower center", ncols=2, frameon=False)
-    figure.savefig(image := io.BytesIO(), format="png")
+    image = io.BytesIO()
+    figure.savefig(image, format="png")
     return image.getvalue()

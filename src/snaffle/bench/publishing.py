@@ -1,4 +1,4 @@
-"""Results as files."""
+"""Writing a benchmark's results as JSON, CSV, plots and trajectories."""
 
 import json
 import logging
@@ -17,7 +17,7 @@ log = logging.getLogger(__name__)
 
 
 def publish(results: Results, folder: Path, with_trajectories: Sequence[JobFolder]) -> list[str]:
-    """Gives the names that it wrote."""
+    """Write the results into `folder`, and return the names of the files."""
     texts = {"results.json": results.model_dump_json(indent=2), **results.tables()}
     files = {name: text.encode() for name, text in texts.items()}
     if find_spec("matplotlib"):

@@ -1,4 +1,4 @@
-"""Scored jobs as numbers: by split, domain and row, with nothing left out unnamed."""
+"""The scores of jobs by split, domain and row, and the tasks that have no score."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -48,13 +48,13 @@ class Line(BaseModel):
     failed: int
     empty: int
     calls: float
-    """For a task, as are the next two."""
+    """The mean for one task, as are `tokens` and `usd`."""
     tokens: float
     usd: float
 
 
 class Variant(BaseModel):
-    """One job."""
+    """The results of one job."""
 
     label: str
     folder: str
@@ -64,7 +64,7 @@ class Variant(BaseModel):
     lines: list[Line]
     tasks: list[TaskScore]
     unscored: dict[str, str]
-    """These tasks are in no row, and this is why."""
+    """The tasks that are in no row, each with the reason."""
     notes: list[str]
     usage: Usage
     judging: Usage
@@ -83,7 +83,7 @@ class Results(BaseModel):
     jobs: list[Variant]
 
     def tables(self) -> dict[str, str]:
-        """As CSV files, by name."""
+        """The results as CSV files, by name."""
         lines = ((job.label, *vars(line).values()) for job in self.jobs for line in job.lines)
         tasks = ((job.label, *vars(task).values()) for job in self.jobs for task in job.tasks)
         unscored = ((job.label, *each) for job in self.jobs for each in job.unscored.items())
@@ -95,7 +95,7 @@ class Results(BaseModel):
 
 
 def results_of(benchmark: Benchmark, folders: Sequence[JobFolder], judges: Sequence[str]) -> Results:
-    """Without `judges`, those of the last judging."""
+    """The results as `judges` scored them. By default, those are the judges of the last judging."""
     first = folders[0].manifest
     for job_folder in () if judges else folders:
         if not job_folder.manifest.judges:

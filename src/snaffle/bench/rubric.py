@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal, TypeVar
 
 from pydantic import BaseModel, BeforeValidator
 
-from snaffle.bench.case import Ruling, ScoringError
+from snaffle.bench.case import CriterionRuling, ScoringError
 from snaffle.jobs.questions import Questioner
 from snaffle.trace import Prompt
 
@@ -42,7 +42,7 @@ class Judge:
         about: Mapping[str, str],
         criteria: Sequence[str],
         images: Sequence[tuple[str, bytes]] = (),
-    ) -> Ruling:
+    ) -> CriterionRuling:
         """Rule on some criteria in one call. The ruling is a pass if all of them pass."""
         if len(criteria) == 1:
             answers = [
@@ -55,7 +55,9 @@ class Judge:
             )
             answers = said.criteria
         passed = all(answer.verdict == "pass" for answer in answers)
-        return Ruling(criterion=name, passed=passed, reasoning="\n".join(answer.reasoning for answer in answers))
+        return CriterionRuling(
+            criterion=name, passed=passed, reasoning="\n".join(answer.reasoning for answer in answers)
+        )
 
     async def ask(
         self,

@@ -1,4 +1,4 @@
-"""The tasks that a job takes from a data set, and all that stands in its way."""
+"""Choosing tasks from a data set, and finding the problems that would keep them from running."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
@@ -50,11 +50,13 @@ class Selection(BaseModel):
 
 @dataclass
 class Survey:
+    """The chosen tasks of a benchmark, with their problems and warnings."""
+
     benchmark: Benchmark
     source: Path
     selection: Selection
     found: int = 0
-    """The chosen tasks, with those that can't be read."""
+    """The number of chosen tasks, counting those that can't be read."""
     tasks: list[Task] = field(default_factory=list)
     folders: Mapping[str, Path] = field(default_factory=dict)
     problems: list[str] = field(default_factory=list)
@@ -82,9 +84,9 @@ class Survey:
     def for_agents(self) -> list[Task]:
         """The tasks, with the hosts that hold their answers blocked."""
         blocked = [f"!{start}{home}" for home in self.benchmark.homes for start in ("", "*.")]
-        hosts = (task.environment.network or () for task in self.tasks)
         return [
-            _reaching(task, [*open_, *blocked] if open_ else []) for task, open_ in zip(self.tasks, hosts, strict=True)
+            _reaching(task, [*task.environment.network, *blocked]) if task.environment.network else task
+            for task in self.tasks
         ]
 
 
@@ -95,7 +97,10 @@ def survey(benchmark: Benchmark, source: Path, selection: Selection) -> Survey:
         raise data.no_tasks(benchmark, source)
     result = Survey(benchmark, source, selection, folders=folders)
     shortfalls = _shortfalls(benchmark, list(folders), selection.subset)
-    (result.problems if source == data.fetched(benchmark) else result.warnings).extend(shortfalls)
+    if source == data.fetched(benchmark):
+        result.problems += shortfalls
+    else:  # The user's own folder may hold only a part on purpose.
+        result.warnings += shortfalls
     readable, unreadable = [], 0
     for id in _named(list(folders), selection):
         try:

@@ -45,7 +45,7 @@ async def verify(case: Case) -> Score:
     config: Config = case.task.extra["config"]
 
     async def rewards(number: int, step: StepConfig | None) -> Rewards:
-        if number == len(config.stages) and (recorded := case.store.trace(_record_of(case))):
+        if number == len(config.stages) and (recorded := case.store.trace(reward_journal(case))):
             assert isinstance(recorded[0], Note)
             return dict(json.loads(recorded[0].text))
         run = Run.load(case.store, step_of(case.run.id, number)) or case.run
@@ -60,14 +60,14 @@ async def verify_live(case: Case, sandbox: Sandbox) -> None:
     config: Config = case.task.extra["config"]
     if (
         not sees_processes(case.task)
-        or case.store.trace(_record_of(case))
+        or case.store.trace(reward_journal(case))
         or (await sandbox.run(OTHER_PROCESSES)).status
     ):
         return
     delivered = {change.path: change.after for change in sandbox.workspace.changes()}
     try:
         rewards = await _rewards(case, sandbox, config.stages[-1])
-        Journal(case.store, _record_of(case)).note(Note("rewards", json.dumps(rewards)))
+        Journal(case.store, reward_journal(case)).note(Note("rewards", json.dumps(rewards)))
     except (ScoringError, OSError) as error:
         log.warning("Warning: %s will be verified without the agent's processes: %s", case.task.id, error)
     finally:  # Editors see a run's files, so nothing of the verifier's may stay among them.
@@ -130,8 +130,8 @@ async def _over_steps(config: Config, rewards_of: Callable[[int, StepConfig | No
     return Score(value=values[-1] if config.multi_step_reward_strategy == "final" else fmean(values))
 
 
-def _record_of(case: Case) -> str:
-    """Where rewards are recorded: apart from the run's trace, which editors read."""
+def reward_journal(case: Case) -> str:
+    """The journal in which a run's rewards are recorded. It is not the run's own trace, since editors read that."""
     return f"{case.run.id}-grade"
 
 
@@ -164,7 +164,8 @@ async def download(sandbox: Sandbox, folder: str, paths: Sequence[str]) -> bytes
 
 
 async def _unpack(sandbox: Sandbox, archive: bytes, folder: str) -> None:
-    await sandbox.write(file := f"/tmp/{uuid.uuid4().hex}.tar", archive)
+    file = f"/tmp/{uuid.uuid4().hex}.tar"
+    await sandbox.write(file, archive)
     result = await sandbox.run(
         f"mkdir -p {shlex.quote(folder)} && tar -xmof {file} -C {shlex.quote(folder)} && rm {file}"
     )
@@ -188,12 +189,13 @@ async def _rewards(case: Case, sandbox: Sandbox, step: StepConfig | None) -> Rew
         task.environment, user=verifier.user, variables=own.env if own else task.environment.variables
     )
     built = next((top for top in reversed(tops) if f"{top}Dockerfile" in graders), None)
-    if bundled := environment.contained and bool(built or (own and own.docker_image)):
-        image, build = own.docker_image if own else "", str(case.folder.resolve() / built) if built else ""
+    image = own.docker_image if own else ""
+    bundled = environment.contained and bool(built or image)  # The verifier's own image holds the tests.
+    if bundled:
+        build = str(case.folder.resolve() / built) if built else ""
         task, environment = replace(task, files={}), replace(environment, image=image, build=build, workdir="")
-    async with case.sandbox(
-        replace(task, environment=environment), None, (LOGS,) if bundled else (TESTS, LOGS)
-    ) as apart:
+    scratch = (LOGS,) if bundled else (TESTS, LOGS)
+    async with case.sandbox(replace(task, environment=environment), None, scratch) as apart:
         await _unpack(apart, artifacts, "/")
         return await _test(case, apart, {} if bundled else tests, verifier)
 

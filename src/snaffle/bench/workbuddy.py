@@ -13,10 +13,9 @@ from dataclasses import replace
 from pathlib import Path, PurePosixPath
 from statistics import fmean
 from typing import Any, ClassVar
-from urllib.parse import urlsplit
 
 from snaffle.archives import tarfile
-from snaffle.bench import fetching
+from snaffle.bench import fetching, vision_judge
 from snaffle.bench.benchmark import Source
 from snaffle.bench.case import Case, Score, ScoringError
 from snaffle.bench.folders import AGAIN, Files
@@ -27,6 +26,7 @@ from snaffle.bench.verifier import (
     SOLUTION,
     TESTS,
     download,
+    reward_journal,
     run_solution,
     solution_of,
     upload,
@@ -35,15 +35,14 @@ from snaffle.bench.verifier import (
 )
 from snaffle.errors import InputError
 from snaffle.sandbox import Backend, Sandbox
-from snaffle.store import state_folder
+from snaffle.store import Journal, state_folder
 from snaffle.task import MAX_BYTES, Task
+from snaffle.trace import Note
 
 PYTHON = "SNAFFLE_WORKBUDDY_PYTHON"
 PACKAGE = "git+https://github.com/Tencent/workbuddy-bench@b516950be5b56eb3be406c2f76ee1c5111dcb57f"
 BRIDGE = Path(__file__).with_name("workbuddy_bridge.py")
 QUIET = {"HARBOR_TELEMETRY": "0", "LITELLM_LOCAL_MODEL_COST_MAP": "True", "DO_NOT_TRACK": "1"}
-JUDGE = tuple(f"WORKBUDDY_VERIFIER_LLM_{name}" for name in ("BASE_URL", "API_KEY", "MODEL"))
-"""The variables that name its vision judge, at an address that speaks OpenAI's API."""
 WEB_SETTINGS = {"WEB_BENCH_LLM_JUDGE_MODE": "full", "WEB_BENCH_LLM_TIMEOUT_SEC": "1200"}
 LONGEST_LINE = 2**26
 
@@ -100,7 +99,7 @@ class WorkBuddy(Harbor):
                 f"WorkBuddy's verifier is not installed. Run `uv venv --python 3.12 {folder} && uv pip install "
                 f"--python {folder} {PACKAGE}`, or set {PYTHON} to a Python that has it."
             )
-        if any(map(_is_web, tasks)) and (unset := [name for name in JUDGE if not os.environ.get(name)]):
+        if any(map(_is_web, tasks)) and (unset := vision_judge.unset_variables()):
             yield f"The web tasks need a vision judge. Set {', '.join(unset)}, or leave them out with --subset."
 
     def uncontained(self, task: Task) -> Task:
@@ -117,18 +116,21 @@ class WorkBuddy(Harbor):
     async def score(self, case: Case) -> Score:
         if not _is_composite(case.task):
             return await verify(case)
-        case = _reaching_judge(case)
-        async with where_it_ended(case, case.run, case.task.extra["config"].verifier) as sandbox:
-            return await _composite_score(case, sandbox)
+        if not _has_judge(case.task):
+            return await _score_run(case, {})
+
+        async def judged() -> Note:
+            return Note("score", (await vision_judge.with_judge(case, _score_run)).model_dump_json())
+
+        # Recorded, so that a resumed job does not pay the judge again.
+        return Score.model_validate_json((await Journal(case.store, reward_journal(case)).step(Note, judged)).text)
 
     async def score_solution(self, case: Case) -> Score | None:
         if not (_is_composite(case.task) and solution_of(case, None)):
             return await super().score_solution(case)
-        case = _reaching_judge(case)
-        async with case.sandbox(case.task, None, (TESTS, LOGS, SOLUTION)) as sandbox:
-            notes = await run_solution(case, sandbox, None)
-            score = await _composite_score(case, sandbox)
-        return score.model_copy(update={"notes": [*notes, *score.notes]})
+        if _has_judge(case.task):
+            return await vision_judge.with_judge(case, _score_solution)
+        return await _score_solution(case, {})
 
     def average(self, attempts: Sequence[Score]) -> float:
         """The mean of the attempts. One that broke the collection of tests must not shrink the total."""
@@ -152,17 +154,25 @@ def _is_web(task: Task) -> bool:
     return task.id.startswith("web/")
 
 
-def _reaching_judge(case: Case) -> Case:
-    """The case, with the judge's host allowed. The verifier calls its judge from inside the sandbox."""
-    if not (address := os.environ.get(JUDGE[0])) or case.task.id.startswith("code/"):
-        return case
-    hosts = (*(case.task.environment.network or ()), urlsplit(address).netloc.rpartition("@")[2])
-    return replace(case, task=replace(case.task, environment=replace(case.task.environment, network=hosts)))
+def _has_judge(task: Task) -> bool:
+    return not task.id.startswith("code/") and not vision_judge.unset_variables()
 
 
-async def _composite_score(case: Case, sandbox: Sandbox) -> Score:
+async def _score_run(case: Case, judge: dict[str, str]) -> Score:
+    async with where_it_ended(case, case.run, case.task.extra["config"].verifier) as sandbox:
+        return await _composite_score(case, sandbox, judge)
+
+
+async def _score_solution(case: Case, judge: dict[str, str]) -> Score:
+    async with case.sandbox(case.task, None, (TESTS, LOGS, SOLUTION)) as sandbox:
+        notes = await run_solution(case, sandbox, None)
+        score = await _composite_score(case, sandbox, judge)
+    return score.model_copy(update={"notes": [*notes, *score.notes]})
+
+
+async def _composite_score(case: Case, sandbox: Sandbox, judge: dict[str, str]) -> Score:
     with tempfile.TemporaryDirectory() as trial:
-        await _serve(case, sandbox, Path(trial))
+        await _serve(case, sandbox, Path(trial), judge)
         return _score(Path(trial, "verifier/score.json"))
 
 
@@ -195,10 +205,12 @@ def _contents(packed: Path) -> dict[str, bytes]:
         raise InputError(f"{packed} is cut short or damaged ({error}). {AGAIN}") from None
 
 
-async def _serve(case: Case, sandbox: Sandbox, trial: Path) -> None:
+async def _serve(case: Case, sandbox: Sandbox, trial: Path, judge: dict[str, str]) -> None:
     """Run the verifier in a Python of its own, and do what it asks of its environment in the sandbox."""
     passed = ("PATH", "PYTHONPATH", *case.harness.settings.scope.env)
     env = {name: value for name, value in os.environ.items() if name in passed or name.startswith("WORKBUDDY_")}
+    # The verifier hands its variables on to the sandbox, so it must never have the judge's real ones.
+    env = {name: value for name, value in env.items() if name not in vision_judge.VARIABLES} | judge
     seconds = case.task.extra["config"].verifier.timeout_sec
     if _is_web(case.task):
         env |= WEB_SETTINGS

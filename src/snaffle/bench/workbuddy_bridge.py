@@ -13,7 +13,7 @@ from types import SimpleNamespace
 from typing import Any, TextIO
 
 
-class Environment:
+class BridgeEnvironment:
     capabilities = SimpleNamespace(mounted=False)
     default_user = None
 
@@ -59,7 +59,7 @@ def main() -> None:
     verifier = import_module("workbuddy_bench.judge").CompositeVerifier(
         task=task,
         trial_paths=paths,
-        environment=Environment(requests, task.config.environment.os),
+        environment=BridgeEnvironment(requests, task.config.environment.os),
         verifier_env={
             name: value for name, value in os.environ.items() if name.startswith(("WORKBUDDY_", "WEB_BENCH_"))
         },
