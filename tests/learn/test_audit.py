@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import pytest
 
 from snaffle.learn.instructions.statements import Ban, Duty, statements
@@ -103,6 +105,17 @@ def test_a_ban_is_broken_by_a_call_and_not_by_a_mention_or_at_the_user_s_word(se
     session("Stash my changes.").runs("git stash")
 
     assert learnt().instructions[0].broken == 1
+
+
+def test_no_part_of_the_report_quotes_a_likely_secret(session, learnt, commit):
+    commit({"CLAUDE.md": "Never run `git stash`.\n"})
+    talk = session().runs("git stash; echo password=hunter2hunter2").ends()
+    talk.says("No, always log in with password=hunter2hunter2 here.").ends()
+
+    report = learnt()
+
+    assert report.instructions[0].evidence and any("always log in" in each.summary for each in report.findings)
+    assert not [file.name for file in Path(report.folder).iterdir() if "hunter2" in file.read_text()]
 
 
 def test_a_step_may_have_been_taken_by_a_tool_or_task_whose_work_is_not_known(session, learnt, commit):

@@ -10,18 +10,28 @@ from snaffle.improve.edits.edit import Edit
 from snaffle.improve.edits.validation import ALWAYS_ON_CAP, faults
 from snaffle.learn import backtest, edits, wording
 from snaffle.learn.backtest import EditTest
-from snaffle.learn.detectors.failures import Failures
+from snaffle.learn.detectors.failures import RecurringFailures
 from snaffle.learn.detectors.objections import Corrections, Refusals, Requests
 from snaffle.learn.detectors.permissions import Approvals, Risks
 from snaffle.learn.detectors.tokens import AlwaysOn, Outputs, Unused, Waiting
 from snaffle.learn.detectors.unchecked import Unchecked
 from snaffle.learn.history import AgentHistory
-from snaffle.learn.instructions.audit import Audit
+from snaffle.learn.instructions.audit import InstructionAudit
 from snaffle.learn.instructions.statements import Statement
-from snaffle.learn.instructions.versions import Versions
-from snaffle.learn.report import Backtest, EditReport, Finding, HeldOut, HistoryReport, LearnReport, Period, Replay
-from snaffle.learn.tally import Detector, DetectorContext, Found
-from snaffle.secrets import MARK, holds_secret
+from snaffle.learn.instructions.versions import InstructionVersions
+from snaffle.learn.report import (
+    Backtest,
+    BacktestedEdit,
+    Finding,
+    HeldOut,
+    HistoryReport,
+    LearnReport,
+    Period,
+    Quotation,
+    Replay,
+)
+from snaffle.learn.tally import Detection, Detector, DetectorContext
+from snaffle.secrets import MARK, holds_secret, redact, redacted
 from snaffle.setup.project import Project
 from snaffle.trace import Usage
 
@@ -46,9 +56,9 @@ def analyse(
     statements: Sequence[Statement] = (),
     more: Callable[[DetectorContext], Detector] | None = None,
 ) -> Analysis:
-    """`statements` and the detector from `more` are what a model added."""
-    context, versions = DetectorContext(harness, Project(harness.root)), Versions(harness)
-    audit, failures = Audit(context, versions, statements), Failures(context)
+    """Run the detectors and backtest their edits. `statements` and the detector from `more` come from a model."""
+    context, versions = DetectorContext(harness, Project(harness.root)), InstructionVersions(harness)
+    audit, failures = InstructionAudit(context, versions, statements), RecurringFailures(context)
     always_on, outputs = AlwaysOn(context, versions), Outputs(context)
     detectors: list[Detector] = [failures, audit, always_on, outputs, Unused(context, versions)]
     detectors += [kind(context) for kind in (Unchecked, Approvals, Risks, Refusals, Corrections, Requests, Waiting)]
@@ -59,7 +69,7 @@ def analyse(
 
     summary, starts = _summary(history), [parts[0].started for parts in history.families()]
     newer_from = starts[2 * len(starts) // 3] if len(starts) >= FEWEST_TO_HOLD_OUT else math.inf
-    from_older: list[Found] | None = None
+    from_older: list[Detection] | None = None
     for conversation in history.conversations():
         if from_older is None and conversation.started >= newer_from:
             from_older = _ranked(blind)
@@ -85,7 +95,7 @@ def analyse(
         folder=folder,
         history=summary,
         findings=[_finding(each.finding, context, summary, trials) for each in found],
-        instructions=audit.reports(),
+        instructions=[each.model_copy(update={"evidence": _quotable(each.evidence)}) for each in audit.reports()],
         edits=[_edit_report(number, trial, harness) for number, trial in enumerate(trials, 1)],
         held_out=_held_out(trials, totals, context, newer_from) if from_older is not None else None,
         rejected=rejected,
@@ -93,15 +103,26 @@ def analyse(
     return Analysis(report, [_edit(trial) for trial in trials], context)
 
 
-def _ranked(detectors: Sequence[Detector]) -> list[Found]:
+def _ranked(detectors: Sequence[Detector]) -> list[Detection]:
     found = [each for detector in detectors for each in detector.found()]
     if any(each.finding.kind == "instruction" and each.finding.key.endswith("after changing code") for each in found):
         found = [each for each in found if each.finding.kind != "unchecked"]  # It would say the same again.
-    return sorted(found, key=lambda each: (-each.finding.cost.weight, each.finding.key))[:MOST_FINDINGS]
+    found.sort(key=lambda each: (-each.finding.cost.weight, each.finding.key))
+    return [replace(each, finding=_without_secrets(each.finding)) for each in found[:MOST_FINDINGS]]
 
 
-def _valid(harness: Harness, found: list[Found], from_older: list[Found]) -> tuple[list[EditTest], list[str]]:
-    """Each finding's edit, as the older conversations gave it where they did, if it is valid beside those before."""
+def _without_secrets(finding: Finding) -> Finding:
+    """A report is passed on, so in whatever it quotes from a transcript, a likely secret is hidden too."""
+    hidden = {"summary": redact(finding.summary, "likely"), "evidence": _quotable(finding.evidence)}
+    return finding.model_copy(update=hidden)
+
+
+def _quotable(evidence: list[Quotation]) -> list[Quotation]:
+    return [Quotation(**redacted(each.model_dump(), "likely")) for each in evidence]
+
+
+def _valid(harness: Harness, found: list[Detection], from_older: list[Detection]) -> tuple[list[EditTest], list[str]]:
+    """The valid edits, and why the others were rejected. An edit from the older conversations alone is preferred."""
     earlier = {each.finding.key: each for each in from_older if each.edit}
     trials, rejected, together = list[EditTest](), list[str](), harness
     for today in (each for each in found if each.edit):
@@ -120,7 +141,7 @@ def _valid(harness: Harness, found: list[Found], from_older: list[Found]) -> tup
     return trials, rejected
 
 
-def _faults(found: Found, before: Harness, after: Harness) -> list[str]:
+def _faults(found: Detection, before: Harness, after: Harness) -> list[str]:
     if any(holds_secret(line) or MARK in line for line in before.diff(after).splitlines() if line.startswith("+")):
         return ["It would write a secret."]
     if found.consent != edits.LOOSENS:
@@ -135,7 +156,7 @@ def _faults(found: Found, before: Harness, after: Harness) -> list[str]:
 
 
 def _within_bounds(harness: Harness, trials: list[EditTest], rejected: list[str]) -> list[EditTest]:
-    """Drop the rules that would be in the way, judged by the conversations that they were derived from."""
+    """Drop the rules that stop too many accepted calls, in the conversations that they were derived from."""
     kept, stopped = [], 0
     for trial in trials:
         seen = trial.older if trial.held_out else _sum(trial.older, trial.newer)
@@ -177,12 +198,19 @@ def _edit(trial: EditTest) -> Edit:
     return replace(trial.found.edit, evidence=trial.found.finding.summary)
 
 
-def _edit_report(number: int, trial: EditTest, harness: Harness) -> EditReport:
+def _edit_report(number: int, trial: EditTest, harness: Harness) -> BacktestedEdit:
     edit = _edit(trial)
     result = Backtest(**vars(_sum(trial.older, trial.newer)), newer=trial.newer if trial.held_out else None)
     result.summary = wording.backtest(result)
-    about = {"name": edit.name, "component": edit.component, "reason": edit.evidence, "consent": trial.found.consent}
-    return EditReport(number=number, diff=harness.diff(trial.edited), backtest=result, **about)
+    return BacktestedEdit(
+        number=number,
+        name=edit.name,
+        component=edit.component,
+        reason=edit.evidence,
+        diff=harness.diff(trial.edited),
+        consent=trial.found.consent,
+        backtest=result,
+    )
 
 
 def _sum(one: Replay, other: Replay) -> Replay:
@@ -191,7 +219,7 @@ def _sum(one: Replay, other: Replay) -> Replay:
 
 def _finding(finding: Finding, context: DetectorContext, summary: HistoryReport, trials: list[EditTest]) -> Finding:
     periods = [0] * len(summary.periods)
-    for started, count in context.tallies[finding.key].hits.items() if finding.conversations else ():
+    for started, count in context.tallies[finding.key].hits.items():
         periods[_period(summary, started)] += count
     numbers = [number for number, trial in enumerate(trials, 1) if trial.found.finding.key == finding.key]
     return finding.model_copy(update={"periods": periods, "edits": numbers})

@@ -7,16 +7,16 @@ from functools import lru_cache
 from snaffle.harness import Harness
 from snaffle.learn.commands import commands
 from snaffle.learn.conversation import Action, Conversation
-from snaffle.learn.detectors.permissions import Prompts
+from snaffle.learn.detectors.permissions import PromptEstimate
 from snaffle.learn.report import Replay
-from snaffle.learn.tally import DetectorContext, Found
+from snaffle.learn.tally import Detection, DetectorContext
 from snaffle.rules.rule import READERS, WRITERS
 from snaffle.rules.tools import SUBJECTS
 
 STRICTNESS = {"ask": 1, "deny": 2}
 
 
-class Guarded:
+class ReplayPolicy:
     """How strictly a harness treats a recorded call: 0 lets it through or leaves it to the agent, 1 asks, 2 denies."""
 
     def __init__(self, harness: Harness) -> None:
@@ -41,7 +41,7 @@ class Guarded:
 class EditTest:
     """One edit under test."""
 
-    found: Found
+    found: Detection
     edited: Harness
     held_out: bool
     """Whether it was derived from the older conversations alone."""
@@ -50,10 +50,13 @@ class EditTest:
     wrong_calls: set[tuple[float, int]] = field(default_factory=set)
     """The calls of the newer conversations that it wrongly stops."""
 
+    def part(self, is_newer: bool) -> Replay:
+        return self.newer if is_newer else self.older
+
 
 @dataclass
 class Totals:
-    """Of the newer conversations."""
+    """Counts over the newer, held-out conversations."""
 
     conversations: int = 0
     prompts: int = 0
@@ -66,69 +69,65 @@ def replay(
     conversations: Iterable[Conversation],
     newer_from: float,
 ) -> Totals:
-    """Fill in each trial."""
+    """Count in each trial what its edit would have done. Conversations from `newer_from` on are held out."""
     base, totals = context.harness, Totals()
-    before, prompts = Guarded(base), Prompts(base)
-    new_rules = [
-        [
-            rule
-            for rule in each.edited.rules
-            if rule.text not in {old.text for old in base.rules if old.action == rule.action}
-        ]
-        for each in trials
-    ]
-    stricter = [
-        (each, Guarded(each.edited))
-        for each, rules in zip(trials, new_rules, strict=True)
-        if any(rule.action != "allow" for rule in rules)
-    ]
-    looser = [
-        (each, Prompts(each.edited))
-        for each, rules in zip(trials, new_rules, strict=True)
-        if any(rule.action == "allow" for rule in rules)
-    ]
+    before, prompts = ReplayPolicy(base), PromptEstimate(base)
+    stricter = [(each, ReplayPolicy(each.edited)) for each in trials if _new_actions(base, each.edited) - {"allow"}]
+    looser = [(each, PromptEstimate(each.edited)) for each in trials if "allow" in _new_actions(base, each.edited)]
     together = base
     for trial, _ in stricter:
         together = trial.found.edit.apply(together) if trial.found.edit else together
-    strictest = Guarded(together)
+    strictest = ReplayPolicy(together)
     for conversation in conversations:
         is_newer, calls = conversation.started >= newer_from, list(conversation.calls())
-        results = {id(each): each.newer if is_newer else each.older for each in trials}
         for trial in trials:
-            _count(trial, results[id(trial)], conversation, len(calls), context)
-        totals.conversations += is_newer
-        # The calls that broke an instruction are the ones that its rule is for.
-        breaches = {
-            id(each): context.tallies[each.found.finding.key].hits[conversation.started]
-            for each in trials
-            if each.found.finding.kind == "instruction"
-        }
-        for at, action in enumerate(calls):
-            totals.accepted_calls += is_newer and action.ran
-            if (is_newer or looser) and prompts.needed(action):
-                totals.prompts += is_newer
-                for trial, after in looser:
-                    results[id(trial)].spared += not after.needed(action)
-            # Most calls pass all the new rules together, and so each of them.
-            if (
-                stricter
-                and strictest.strictness(action)
-                and strictest.strictness(action) > (level := before.strictness(action))
-            ):
-                for trial in (trial for trial, after in stricter if after.strictness(action) > level):
-                    result = results[id(trial)]
-                    result.stopped += 1
-                    result.let_pass += action.ran
-                    if action.ran and breaches.get(id(trial)):
-                        breaches[id(trial)] -= 1
-                    elif action.ran:
-                        result.wrongly_stopped += 1
-                        trial.wrong_calls |= {(conversation.started, at)} if is_newer else set()
+            _count(trial, trial.part(is_newer), conversation, len(calls), context)
+        if is_newer:
+            totals.conversations += 1
+            totals.accepted_calls += sum(action.ran for action in calls)
+        if is_newer or looser:
+            prompted = list(filter(prompts.needed, calls))
+            if is_newer:
+                totals.prompts += len(prompted)
+            for trial, after in looser:
+                trial.part(is_newer).spared += sum(not after.needed(action) for action in prompted)
+        if not stricter:
+            continue
+        # Most calls pass all the new rules together, and so each of them.
+        caught = [(at, action) for at, action in enumerate(calls) if strictest.strictness(action)]
+        for trial, guarded in stricter:
+            stopped = [(at, action) for at, action in caught if guarded.strictness(action) > before.strictness(action)]
+            _count_stops(trial, stopped, conversation, is_newer, context)
     return totals
 
 
+def _new_actions(base: Harness, edited: Harness) -> set[str]:
+    """The actions of the rules that an edit adds."""
+    old = {(rule.action, rule.text) for rule in base.rules}
+    return {rule.action for rule in edited.rules if (rule.action, rule.text) not in old}
+
+
+def _count_stops(
+    trial: EditTest,
+    stopped: list[tuple[int, Action]],
+    conversation: Conversation,
+    is_newer: bool,
+    context: DetectorContext,
+) -> None:
+    finding, result = trial.found.finding, trial.part(is_newer)
+    let_pass = [at for at, action in stopped if action.ran]
+    # The calls that broke an instruction are the ones that its rule is for.
+    breaches = context.tallies[finding.key].hits[conversation.started] if finding.kind == "instruction" else 0
+    wrong = let_pass[breaches:]
+    result.stopped += len(stopped)
+    result.let_pass += len(let_pass)
+    result.wrongly_stopped += len(wrong)
+    if is_newer:
+        trial.wrong_calls.update((conversation.started, at) for at in wrong)
+
+
 def _count(trial: EditTest, result: Replay, conversation: Conversation, calls: int, context: DetectorContext) -> None:
-    """All that needs no verdict."""
+    """Add what needs no verdict: the conversation's calls, the finding's occurrences, saved tokens and sensor runs."""
     hits = context.tallies[trial.found.finding.key].hits[conversation.started]
     result.conversations += 1
     result.calls += calls

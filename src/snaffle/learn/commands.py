@@ -35,19 +35,8 @@ NESTED = ("gh", "aws", "az", "gcloud")
 """Programs whose sub-commands have sub-commands."""
 RUNS = ("run", "run-script", "exec", "x", "dlx", "compose")
 WITH_VALUE = (
-    "-C",
-    "-c",
-    "-F",
-    "-R",
-    "-w",
-    "--filter",
-    "--cwd",
-    "--dir",
-    "--prefix",
-    "--workspace",
-    "--project",
-    "--with",
-)
+    "-C", "-c", "-F", "-R", "-w", "--filter", "--cwd", "--dir", "--prefix", "--workspace", "--project", "--with",
+)  # fmt: skip
 WORD = re.compile(r"[a-z][\w:.-]*")
 
 
@@ -95,7 +84,7 @@ class ShellCommand(NamedTuple):
 
 @lru_cache(maxsize=2048)
 def commands(line: str) -> tuple[ShellCommand, ...]:
-    """In the order in which they are written. Nothing for a line past the rules' limits."""
+    """The commands of a shell line, in written order. There are none for a line past the rules' limits."""
     try:
         calls = Effects(line, State("~", ("/",), WorkLimit())).calls
     except (LimitError, RecursionError):
@@ -110,7 +99,7 @@ def commands(line: str) -> tuple[ShellCommand, ...]:
 
 
 def main_command(line: str) -> ShellCommand | None:
-    """The first command that does more than set the scene."""
+    """The first command of a line that is no shell builtin, such as `cd` or `export`."""
     found = commands(line)
     return next((each for each in found if each.name not in SHELL_WORDS and each.needs_allow), None)
 
@@ -121,12 +110,16 @@ def _works_on_files(program: str) -> bool:
 
 
 def _head(words: Sequence[str]) -> tuple[tuple[str, ...], str]:
+    """A command's `head` and `name`."""
     known = words[0] in PROGRAMS or words[0] in COMMON_PROGRAMS or words[0] in SHELL_WORDS or words[0] in LOOKING
     # An unknown program with a known one after it is a launcher.
     at = end = 0 if known else next((at for at in (1, 2) if len(words) > at + 1 and words[at] in COMMON_PROGRAMS), 0)
     name = [words[at].rpartition("/")[2] or words[at]]
-    wanted = 0 if name[0] in SHELL_WORDS or name[0] in LOOKING or _works_on_files(name[0]) else 1 + (name[0] in NESTED)
-    while wanted and (at := at + 1) < len(words):
+    wanted = 2 if name[0] in NESTED else 1  # The sub-commands that belong to the name.
+    if name[0] in SHELL_WORDS or name[0] in LOOKING or _works_on_files(name[0]):
+        wanted = 0
+    while wanted and at + 1 < len(words):
+        at += 1
         if words[at] in WITH_VALUE:
             at += 1
         elif not words[at].startswith("-"):
@@ -136,7 +129,9 @@ def _head(words: Sequence[str]) -> tuple[tuple[str, ...], str]:
             if not (script or WORD.fullmatch(words[at])):
                 break
             name.append(words[at].rpartition("/")[2])
-            end, wanted = at, wanted - (words[at] not in RUNS or name[0] in NESTED)
+            end = at
+            if words[at] not in RUNS or name[0] in NESTED:
+                wanted -= 1
         elif name[0] not in COMMON_PROGRAMS:
             break
     return tuple(words[: end + 1]), " ".join(name)

@@ -22,21 +22,22 @@ from sqlalchemy import select
 from snaffle import transcripts
 from snaffle.errors import InputError, ModelError, OverBudgetError
 from snaffle.harness import Harness
-from snaffle.harness.settings import Budget
+from snaffle.jobs.job import JobState
+from snaffle.jobs.questions import Questioner
+from snaffle.jobs.workers import Workers
 from snaffle.learn import edits
 from snaffle.learn.analysis import Analysis, analyse
 from snaffle.learn.conversation import Action, Conversation
 from snaffle.learn.history import AgentHistory
 from snaffle.learn.instructions.audit import todays_statements
 from snaffle.learn.instructions.statements import Ban, Duty, Statement
-from snaffle.learn.tally import DetectorContext, Found, brief
-from snaffle.models import Meter, MeteredModel, ask_json, connect, last_json, require_price
+from snaffle.learn.tally import Detection, DetectorContext, brief
+from snaffle.models import Meter, connect, last_json, require_price
 from snaffle.rules import Rule
 from snaffle.run import Runner
 from snaffle.run.start import start_sandbox
 from snaffle.secrets import redact
 from snaffle.setup.project import Project
-from snaffle.store import Journal
 from snaffle.store.tables import runs
 from snaffle.task import Task
 from snaffle.text import counted
@@ -75,7 +76,7 @@ class CheckAnswers(BaseModel):
 
 
 @dataclass
-class Lasting:
+class LastingCorrection:
     """A correction that holds for later work, and the messages that show it, by run and time."""
 
     deny: tuple[str, ...]
@@ -97,19 +98,20 @@ class ModelReader:
         name = options.model or harness.settings.model or self._usual_model()
         self._model = connect(name, small=harness.settings.small_model, agent=options.agent or "native")
         require_price(self._model, options.budget)
-        self._job = sha256(f"learn {harness.root!a}".encode()).hexdigest()[:16]
         self.meter = Meter(options.budget, "job")
+        job = JobState(sha256(f"learn {harness.root!a}".encode()).hexdigest()[:16], self.meter, Workers(1))
+        self._questioner = Questioner(self._model, history.store, job, harness.root, ROLE)
         self.warnings: list[str] = []
         if options.agent:
             backend = start_sandbox(harness, options.no_sandbox)
-            self._runner = Runner(self._model, backend, history.store, self._job, self.meter)
+            self._runner = job.enlist(Runner(self._model, backend, history.store))
         self._batch = BATCH if self._model.profile.context > 30_000 else BATCH // 4
         log.info("Sending your instructions and messages to %s. Budget: %s.", self._model.name, self.meter.ceilings)
 
-    async def read(self) -> tuple[list[Statement], dict[str, Lasting]]:
-        """What it has read when the budget ends is kept. The same command goes on from there."""
+    async def read(self) -> tuple[list[Statement], dict[str, LastingCorrection]]:
+        """The checks and lasting corrections that the model finds. If the budget ends, those found so far."""
         statements: list[Statement] = []
-        lessons: dict[str, Lasting] = {}
+        lessons: dict[str, LastingCorrection] = {}
         try:
             await self._read_instructions(statements)
             await self._read_corrections(lessons)
@@ -130,7 +132,7 @@ class ModelReader:
                 elif check.moment and check.run.strip() and f"`{check.run}`" in statement.text:
                     checked.append(replace(statement, check=Duty(check.moment, "run", check.run)))
 
-    async def _read_corrections(self, lessons: dict[str, Lasting]) -> None:
+    async def _read_corrections(self, lessons: dict[str, LastingCorrection]) -> None:
         said = (each for conversation in self._history.conversations() for each in _answers(conversation))
         while batch := list(islice(said, self._batch)):
             messages = [{"id": at, "after": after, "said": text} for at, (_, _, after, text) in enumerate(batch)]
@@ -139,11 +141,11 @@ class ModelReader:
                 cited = [batch[at] for at in lesson.messages if 0 <= at < len(batch)]
                 line = " ".join(lesson.line.split())
                 if cited and (line in lessons or _is_grounded(line, " ".join(text for *_, text in cited))):
-                    lasting = lessons.setdefault(line, Lasting(_valid_rules(lesson.deny)))
+                    lasting = lessons.setdefault(line, LastingCorrection(_valid_rules(lesson.deny)))
                     lasting.messages |= {(run, action.time) for run, action, _, _ in cited}
 
     async def _ask(self, topic: str, material: dict[str, Any], shape: type[M]) -> M | None:
-        """The same question is the same run, so its recorded answer is not paid for again."""
+        """Ask the model or the agent. The answer is recorded, so the same question is not paid for again."""
         prompt = (resources.files(__package__) / "prompts" / f"{topic}.md").read_text(encoding="utf-8")
         text = redact(json.dumps(material, ensure_ascii=False, indent=1), "likely")
         try:
@@ -156,20 +158,11 @@ class ModelReader:
         return answer
 
     async def _ask_model(self, topic: str, prompt: str, text: str, shape: type[M]) -> M | None:
-        store, model = self._history.store, self._model
-        run = sha256(ascii((self._job, model.name, prompt, text)).encode()).hexdigest()[:16]
-        store.start(run, job=self._job, project=self._harness.root, role=ROLE, task=topic, model=model.name)
-        metered = MeteredModel(model, Journal(store, run), Meter(Budget(), "run"), self.meter)
-        try:
-            answer = await ask_json(metered, shape, [Prompt(prompt, "system"), Prompt(text)], shared=1)
-        except BaseException:
-            store.remove(run)  # It holds no step.
-            raise
-        store.finish(run, "done", None)
+        answer = await self._questioner.ask(topic, shape, [Prompt(prompt, "system"), Prompt(text)], shared=1)
         return answer.value
 
     async def _ask_agent(self, topic: str, prompt: str, text: str, shape: type[M]) -> M | None:
-        """In an empty sandbox, with none of the project's harness."""
+        """Ask the user's agent, in an empty sandbox and with none of the project's harness."""
         settings = {"agent": self._agent, "budget": {"calls": 5}, "watch": {"deliverable": False, "tests": False}}
         settings["sandbox"] = self._harness.settings.sandbox.model_dump(exclude_none=True)
         harness = Harness.from_files({"snaffle.toml": tomlkit.dumps(settings).encode()}, self._harness.root)
@@ -177,7 +170,7 @@ class ModelReader:
         return last_json(run.output, shape)
 
     def _usual_model(self) -> str:
-        """The one that the agent last used here."""
+        """The model that the agent last used in this project."""
         query = select(runs.c.model).where(runs.c.project == str(self._harness.root), runs.c.agent == self._agent)
         query = query.where(runs.c.role == transcripts.ROLE, runs.c.model != "").order_by(runs.c.started.desc())
         with self._history.store.transaction() as connection:
@@ -192,7 +185,7 @@ class ModelReader:
 
 
 class LastingCorrections:
-    def __init__(self, context: DetectorContext, lessons: dict[str, Lasting]) -> None:
+    def __init__(self, context: DetectorContext, lessons: dict[str, LastingCorrection]) -> None:
         self._context, self._lessons = context, lessons
 
     def see(self, conversation: Conversation) -> None:
@@ -201,7 +194,7 @@ class LastingCorrections:
                 said = Action("prompt", action.time, "", text)
                 self._context.tallies[f"correction: {line}"].add(conversation, said, f"after: {after}")
 
-    def found(self) -> list[Found]:
+    def found(self) -> list[Detection]:
         context, found = self._context, []
         for line, tally in context.under("correction: "):
             summary = f"You corrected the agent {counted(tally.count, 'time')} to this effect: {line}"
@@ -211,7 +204,7 @@ class LastingCorrections:
                 edit = replace(
                     edit, component="instructions, guardrails", settings={"permissions": {"deny": list(deny)}}
                 )
-            found.append(Found(finding.model_copy(update={"kind": "correction"}), edit))
+            found.append(Detection(finding.model_copy(update={"kind": "correction"}), edit))
         return found
 
 
@@ -230,7 +223,7 @@ def _answers(conversation: Conversation) -> Iterator[tuple[str, Action, str, str
 
 
 def _valid_rules(texts: Sequence[str]) -> tuple[str, ...]:
-    """Each must name a command or a path, so that none shuts off a whole tool."""
+    """The deny rules that name a command or a path. One that would shut off a whole tool is dropped."""
     try:
         rules = [Rule.parse("deny", text) for text in texts[:8]]
     except InputError:
@@ -243,6 +236,6 @@ def _valid_rules(texts: Sequence[str]) -> tuple[str, ...]:
 
 
 def _is_grounded(line: str, said: str) -> bool:
-    """A line may hold no address, pipe or substitution that the user did not type."""
+    """Whether a line is short, and holds no address, pipe or substitution that the user did not type."""
     risky = re.findall(r"\S*(?:://|\$\(|[|@<])\S*", line)
     return 0 < len(line) <= LONGEST_LINE and all(each.strip("`.,") in said for each in risky)

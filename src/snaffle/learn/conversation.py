@@ -18,22 +18,9 @@ USUAL_PRICE = 3e-6
 CACHE_READ, CACHE_WRITE, OUTPUT = 0.1, 1.25, 5
 """What such tokens usually cost beside fresh input."""
 NOT_CODE = (
-    ".md",
-    ".mdx",
-    ".mdc",
-    ".rst",
-    ".txt",
-    ".adoc",
-    ".json",
-    ".jsonl",
-    ".yml",
-    ".yaml",
-    ".toml",
-    ".lock",
-    ".svg",
-    ".csv",
-    ".example",
-)
+    ".md", ".mdx", ".mdc", ".rst", ".txt", ".adoc", ".json", ".jsonl", ".yml", ".yaml", ".toml", ".lock", ".svg",
+    ".csv", ".example",
+)  # fmt: skip
 
 
 class Action(NamedTuple):
@@ -53,7 +40,7 @@ class Action(NamedTuple):
     size: int = 0
     asked: str = "no"
     tokens: int = 0
-    """With `usd`: its share of the model call that made it."""
+    """With `usd`: a tool call's share of the model call that made it."""
     usd: float = 0.0
     carried: int = 0
     """How many later model calls were sent its output again."""
@@ -86,7 +73,7 @@ class Action(NamedTuple):
 
 @dataclass
 class Conversation:
-    """With its sub-agents' actions, in the order of time."""
+    """One conversation's actions and those of its sub-agents, in the order of time."""
 
     run: str
     agent: str
@@ -108,7 +95,7 @@ class Conversation:
 
 
 def actions_of(transcript: Transcript, root: str, project: str) -> list[Action]:
-    """`root` is where the project lay for this transcript: a worktree, or a folder on someone else's machine."""
+    """A transcript's actions. `root` is where the project lay for it: a worktree, or a folder on another machine."""
     entries = transcript.entries
     carried, actions = _carried(entries), list[Action]()
     shares: dict[str, tuple[int, float]] = {}
@@ -134,16 +121,16 @@ def actions_of(transcript: Transcript, root: str, project: str) -> list[Action]:
                 time,
                 thread,
                 subject,
-                event.call.tool,
-                cwd,
-                outcome,
-                output.replace(f"{root}/", ""),
-                entry.size,
-                entry.asked,
-                tokens,
-                usd,
-                carried[at],
-                tuple(also),
+                tool=event.call.tool,
+                cwd=cwd,
+                outcome=outcome,
+                output=output.replace(f"{root}/", ""),
+                size=entry.size,
+                asked=entry.asked,
+                tokens=tokens,
+                usd=usd,
+                carried=carried[at],
+                also=tuple(also),
             )
             actions.append(call)
             stopped = ""
@@ -201,11 +188,9 @@ def _relative(path: str, root: str) -> str:
 
 
 def _ends(text: str) -> str:
-    return (
-        text
-        if len(text) <= 300
-        else f"{text[:160].rpartition(' ')[0]} … {text[-100:].partition(' ')[2] or text[-100:]}"
-    )
+    if len(text) <= 300:
+        return text
+    return f"{text[:160].rpartition(' ')[0]} … {text[-100:].partition(' ')[2] or text[-100:]}"
 
 
 def _is_code(path: str) -> bool:
@@ -213,6 +198,6 @@ def _is_code(path: str) -> bool:
 
 
 def _weighted(usage: Usage) -> float:
-    """Its tokens, as so many of fresh input."""
+    """The number of fresh input tokens that would cost as much as this usage."""
     cached = (1 - CACHE_READ) * usage.cache_read_tokens - (CACHE_WRITE - 1) * usage.cache_write_tokens
     return usage.input_tokens - cached + OUTPUT * usage.output_tokens

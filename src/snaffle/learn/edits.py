@@ -22,15 +22,13 @@ def instruction_file(harness: Harness, agent: str) -> str:
     for path in CLAUDE_FILES if agent == "claude" else ():
         if path in harness.files and not re.search(rb"@(?:\./|\.\./)?AGENTS\.md", harness.files[path]):
             return harness.origin.real(path)
-    return (
-        "CLAUDE.md"
-        if agent == "opencode" and {"CLAUDE.md"} == {*harness.files} & {"CLAUDE.md", "AGENTS.md"}
-        else "AGENTS.md"
-    )
+    if agent == "opencode" and "CLAUDE.md" in harness.files and "AGENTS.md" not in harness.files:
+        return "CLAUDE.md"
+    return "AGENTS.md"
 
 
 def add_line(harness: Harness, agent: str, name: str, line: str, reason: str) -> Edit | None:
-    """None if the instructions have it already."""
+    """An edit that appends a line to the agent's instructions. None if they have it already."""
     path = instruction_file(harness, agent)
     content = harness.files.get(path, b"")
     if line.encode() in content:
@@ -54,7 +52,7 @@ def add_rules(name: str, reason: str, *, deny: Sequence[str] = (), ask: Sequence
 
 
 def allow(harness: Harness, agent: str, name: str, rules: Sequence[str], reason: str) -> Edit:
-    """Claude Code's prompts follow its own settings, since the hook only tightens."""
+    """An edit that adds allow rules. Claude Code's go into its own settings, since the hook can only tighten."""
     if agent != "claude":
         return Edit(name, "guardrails", AUTHOR, reason, settings={"permissions": {"allow": list(rules)}})
     document = JsonFile(LOCAL_SETTINGS, harness.files.get(LOCAL_SETTINGS, b""))
@@ -66,7 +64,7 @@ def allow(harness: Harness, agent: str, name: str, rules: Sequence[str], reason:
 def add_sensor(
     harness: Harness, command: str, key: str, when: Literal["commit", "finish"], endings: Sequence[str], reason: str
 ) -> Edit | None:
-    """It runs when a file with such an ending has changed. None if there is such a sensor already."""
+    """An edit that adds a sensor for files with these endings. None if there is such a sensor already."""
     if any(command in sensor.run and sensor.when == when for sensor in harness.sensors):
         return None
     name = f"{re.sub(r'[^a-z0-9]+', '-', key.lower()).strip('-')}-at-{when}"

@@ -13,10 +13,10 @@ from snaffle.learn.tally import DetectorContext
 from snaffle.versioned import load_versioned
 
 UNCHANGING = ("stale", "tokens")
-"""Kinds of finding that are no events in a conversation, and so have no rate."""
+"""The kinds of finding that are not events in a conversation, and so have no rate."""
 
 
-class Baseline(BaseModel):
+class FindingBaseline(BaseModel):
     """A finding as it stood when its edit was proposed. Later, the edit itself may hide how it was."""
 
     key: str
@@ -25,21 +25,23 @@ class Baseline(BaseModel):
     conversations: int
 
 
-class Baselines(BaseModel):
+class FindingBaselines(BaseModel):
     version: int = 1
-    edits: dict[int, Baseline]
+    edits: dict[int, FindingBaseline]
 
 
 def remember(history: AgentHistory, job: str, report: LearnReport) -> None:
     total = report.history.conversations
     edits = {
-        number: Baseline(key=each.key, summary=each.summary, hits=each.conversations, conversations=total)
+        number: FindingBaseline(key=each.key, summary=each.summary, hits=each.conversations, conversations=total)
         for each in report.findings
         for number in each.edits
         if each.kind not in UNCHANGING
     }
     if edits:
-        atomic_write(history.folder / "proposed" / f"{job}.json", Baselines(edits=edits).model_dump_json().encode())
+        atomic_write(
+            history.folder / "proposed" / f"{job}.json", FindingBaselines(edits=edits).model_dump_json().encode()
+        )
 
 
 def observe(history: AgentHistory, context: DetectorContext, applies: Sequence[Record]) -> list[FollowUp]:
@@ -48,7 +50,7 @@ def observe(history: AgentHistory, context: DetectorContext, applies: Sequence[R
         file = history.folder / "proposed" / f"{record.job}.json"
         if record.branch or not file.exists():
             continue
-        baselines = load_versioned(file, TypeAdapter(Baselines), "Remove the file.").edits
+        baselines = load_versioned(file, TypeAdapter(FindingBaselines), "Remove the file.").edits
         for number in sorted(baselines.keys() & record.edits.keys()):
             was = baselines[number]
             hits = sum(started > record.time for started in context.tallies[was.key].hits)

@@ -28,7 +28,7 @@ from snaffle.store import Store
 from snaffle.store.tables import runs
 from snaffle.text import counted, storable
 from snaffle.trace import Prompt, Reply, ToolResult, Usage
-from snaffle.transcripts import Places, Source, TimedEvent, Transcript
+from snaffle.transcripts import Places, TimedEvent, Transcript, TranscriptSource
 
 log = logging.getLogger(__name__)
 
@@ -45,7 +45,7 @@ CREATE TABLE IF NOT EXISTS hooked (id TEXT PRIMARY KEY, run TEXT) WITHOUT ROWID;
 
 
 @dataclass(frozen=True)
-class Part:
+class HistoryPart:
     """What is known of one transcript, or of one of snaffle's own runs. A conversation has one for each sub-agent."""
 
     source: int
@@ -70,8 +70,8 @@ class AgentHistory:
     store: Store
     project: Path
     folder: Path
-    """For the index."""
-    parts: list[Part] = field(default_factory=list)
+    """Where the index lies."""
+    parts: list[HistoryPart] = field(default_factory=list)
     unread_files: int = 0
     stamp: str = ""
     """It changes whenever the history does."""
@@ -115,10 +115,10 @@ class AgentHistory:
         self.parts = [each for each in self.parts if each.ended >= since and not (each.own and each.run in recorded)]
         self.stamp = sha256(repr(self.parts).encode()).hexdigest()
 
-    def families(self) -> list[list[Part]]:
+    def families(self) -> list[list[HistoryPart]]:
         """Each conversation's parts, the main one first. The oldest conversation comes first."""
         parents = {(part.agent, part.session): part.parent for part in self.parts}
-        families: dict[tuple[str, str], list[Part]] = {}
+        families: dict[tuple[str, str], list[HistoryPart]] = {}
         for part in sorted(self.parts, key=lambda part: (bool(part.parent), part.started)):
             top, seen = part.session, set()
             while top not in seen and (parent := parents.get((part.agent, top))):
@@ -147,23 +147,25 @@ class AgentHistory:
     def agents(self) -> dict[str, int]:
         return dict(Counter(parts[0].agent for parts in self.families()).most_common())
 
-    def _actions(self, part: Part) -> list[Action]:
+    def _actions(self, part: HistoryPart) -> list[Action]:
         (stored,) = self._index.execute("SELECT actions FROM actions WHERE source = ?", [part.source]).fetchone()
         return list(map(Action._make, from_json(stored)))
 
-    def _is_read(self, source: Source, known: Mapping[bytes, tuple[str, str]], kept: Mapping[str, Any]) -> bool:
+    def _is_read(
+        self, source: TranscriptSource, known: Mapping[bytes, tuple[str, str]], kept: Mapping[str, Any]
+    ) -> bool:
         stamp, about = known.get(_key(source.key), ("", ""))
         if not about:
             return stamp == self._passed_over(source)
         part = json.loads(about)
         return stamp == source.stamp and (part["run"] in kept or not part["run"])
 
-    def _passed_over(self, source: Source) -> str:
-        """The stamp of what was another project's. A new worktree may make it ours."""
+    def _passed_over(self, source: TranscriptSource) -> str:
+        """The stamp of a file that belongs to another project. It changes with the worktrees, as the verdict may."""
         return f"{source.stamp} {source.folder!a} {self._places!a}"
 
-    def _read_source(self, source: Source) -> str:
-        """The run that it went into, if any. The index is written last, so a kill only repeats the work."""
+    def _read_source(self, source: TranscriptSource) -> str:
+        """Import a transcript, and return its run or "". The index is written last, so a kill only repeats work."""
         try:
             transcript = source.read()
         except OSError as error:
@@ -205,7 +207,7 @@ class AgentHistory:
         return int(self._index.execute("SELECT number FROM sources WHERE key = ?", [_key(key)]).fetchone()[0])
 
     def _drop_repeats(self, transcript: Transcript, number: int) -> None:
-        """An entry belongs to the first file in which it was seen. A resumed conversation repeats many."""
+        """Drop the entries that were first seen in another file, as those of a resumed conversation were."""
         ids = json.dumps([storable(entry.id) for entry in transcript.entries if entry.id])
         self._index.execute("INSERT OR IGNORE INTO entries SELECT value, ? FROM json_each(?)", [number, ids])
         query = "SELECT key FROM json_each(?) AS given JOIN entries ON entries.id = given.value WHERE source != ?"
@@ -229,7 +231,7 @@ class AgentHistory:
             root = storable(transcript.cwd).rstrip("/") or project
         session, parent = storable(transcript.id or run), storable(transcript.parent)
         calls, usage = sum(len(reply.calls) for reply in transcript.replies), vars(transcript.usage)
-        part = Part(
+        part = HistoryPart(
             number, run, transcript.agent, session, parent, times[0], max(times), usage, calls, transcript.unread
         )
         part = replace(part, commit=transcript.commit, **about)
@@ -243,11 +245,11 @@ class AgentHistory:
         )
 
     def _select(self, found: set[bytes], kept: set[str], folders: list[str]) -> None:
-        """What was read stays while its file or its run's trace does. Agents delete their old transcripts."""
+        """Fill `parts` from the index, and prune it. A part stays for as long as its file or its run's trace does."""
         self.parts = []
         with self._index:
             for key, about in self._index.execute("SELECT key, about FROM sources WHERE about NOT NULL").fetchall():
-                part = Part(**json.loads(about))
+                part = HistoryPart(**json.loads(about))
                 if key not in found and part.run not in kept:
                     for table, column in (("sources", "number"), ("actions", "source"), ("entries", "source")):
                         self._index.execute(f"DELETE FROM {table} WHERE {column} = ?", [part.source])
@@ -255,7 +257,7 @@ class AgentHistory:
                     self.parts.append(part)
 
     def _add_usage(self, hooked: set[str]) -> None:
-        """The hook sees no model calls, so its run takes their totals from the transcripts."""
+        """Give the hook's runs their usage from the transcripts, since the hook sees no model calls."""
         for run in hooked:
             usages = (Usage(**part.usage) for part in self.parts if part.run == run and not part.own)
             self.store.set_usage(run, sum(usages, Usage()))

@@ -31,19 +31,19 @@ BUDGET = Budget(calls=60, tokens=500_000)
 @dataclass(frozen=True)
 class LearnOptions:
     since: float | None = None
-    """In days."""
+    """Take only the conversations that were active in so many days."""
     folders: Sequence[Path] = ()
-    """Of other people's transcripts."""
+    """Further folders of transcripts, such as a team's."""
     model: str | None = None
     agent: str | None = None
-    """With either of these two, corrections and instructions are sent to a model."""
+    """With a model or an agent, corrections and instructions are sent to a model."""
     budget: Budget = BUDGET
     no_sandbox: bool = False
     output: Path | None = None
 
 
 def learn(project: Path | str = ".", options: LearnOptions | None = None, store: Store | None = None) -> LearnReport:
-    """It writes only to the state folder and to `options.output`. `snaffle apply` takes the edits from there."""
+    """Analyse a project's transcripts. The report and its edits go to `options.output`, or else the state folder."""
     options, harness, store = options or LearnOptions(), Harness.load(project), store or Store()
     for folder in options.folders:
         if not folder.is_dir():
@@ -103,8 +103,8 @@ def _no_history(project: Path, options: LearnOptions) -> str:
     places = [f"  {agent}: {', '.join(map(str, folders))}" for agent, folders in transcripts.searched().items()]
     places += ["  snaffle's own runs", *(f"  {folder}" for folder in options.folders)]
     period = f" in the last {options.since:g} days" if options.since else ""
-    fixes = [
-        *(["Leave out --since, or give it more days."] if options.since else []),
+    fixes = ["Leave out --since, or give it more days."] if options.since else []
+    fixes += [
         "Run this in the folder in which you start your agent, or name a folder of transcripts with --from.",
         "With no history yet, start with: snaffle init",
     ]

@@ -9,7 +9,7 @@ DOLLARS_A_MINUTE = 1.0
 """A person's time, for ranking it beside what tokens cost."""
 
 
-class Evidence(BaseModel):
+class Quotation(BaseModel):
     run: str
     time: float
     quote: str
@@ -33,14 +33,14 @@ class Cost(BaseModel):
 
 class Finding(BaseModel):
     key: str
-    """The same in a later report."""
+    """The finding's identity, which is the same in a later report."""
     kind: str
     summary: str
     advice: str
     count: int
     conversations: int
     cost: Cost
-    evidence: list[Evidence]
+    evidence: list[Quotation]
     periods: list[int] = []
     """Its count in each of the history's periods."""
     edits: list[int] = []
@@ -56,7 +56,7 @@ class InstructionReport(BaseModel):
     occasions: int = 0
     """How often it applied."""
     broken: int = 0
-    evidence: list[Evidence] = []
+    evidence: list[Quotation] = []
 
 
 class Replay(BaseModel):
@@ -71,7 +71,7 @@ class Replay(BaseModel):
     wrongly_stopped: int = 0
     """Of those, the ones that broke no instruction."""
     spared: int = 0
-    """Approval prompts."""
+    """Approval prompts that it would have spared."""
     addressed: int = 0
     """Occurrences of its finding."""
     sensor_runs: int = 0
@@ -79,14 +79,14 @@ class Replay(BaseModel):
 
 
 class Backtest(Replay):
-    """On the whole history."""
+    """An edit's replay on the whole history."""
 
     summary: str = ""
     newer: Replay | None = None
     """On the newer conversations alone. None if the edit was derived from those too."""
 
 
-class EditReport(BaseModel):
+class BacktestedEdit(BaseModel):
     number: int
     name: str
     component: str
@@ -160,7 +160,7 @@ class LearnReport(BaseModel):
     history: HistoryReport
     findings: list[Finding]
     instructions: list[InstructionReport]
-    edits: list[EditReport]
+    edits: list[BacktestedEdit]
     held_out: HeldOut | None = None
     follow_ups: list[FollowUp] = []
     rejected: list[str] = []

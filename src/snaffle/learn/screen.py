@@ -94,36 +94,21 @@ def _edits(report: LearnReport) -> list[Text | Table]:
 
 
 def _follow_ups(report: LearnReport) -> list[Text | Table]:
+    if not report.follow_ups:
+        return []
     rows = _grid()
     for each in report.follow_ups[-MOST_EDITS:]:
-        rows.add_row(
-            "  ",
-            _marked(each.edit).append(
-                f" · {wording.rate(each.before)} before, {wording.rate(each.after)} after", "dim"
-            ),
-        )
-    return (
-        [Text(), _heading("Since you applied", "conversations with the finding; observed, not measured"), rows]
-        if report.follow_ups
-        else []
-    )
+        rates = f" · {wording.rate(each.before)} before, {wording.rate(each.after)} after"
+        rows.add_row("  ", _marked(each.edit).append(rates, "dim"))
+    return [Text(), _heading("Since you applied", "conversations with the finding; observed, not measured"), rows]
 
 
 def _next(report: LearnReport) -> list[Text]:
-    lines = [
-        Text(),
-        Text.assemble(
-            ("Report  ", "bold"), visible(str(Path(report.folder, "report.html"))), no_wrap=True, overflow="ignore"
-        ),
-    ]
+    page = visible(str(Path(report.folder, "report.html")))
+    lines = [Text(), Text.assemble(("Report  ", "bold"), page, no_wrap=True, overflow="ignore")]
     for at, step in enumerate(report.next_steps):
-        lines.append(
-            Text.assemble(
-                ("Then    " if at else "Next    ", "bold"),
-                (visible(step), "cyan"),
-                (f"  {PURPOSES[step.split()[1]]}", "dim"),
-            )
-        )
+        label, purpose = "Then    " if at else "Next    ", PURPOSES[step.split()[1]]
+        lines.append(Text.assemble((label, "bold"), (visible(step), "cyan"), (f"  {purpose}", "dim")))
     return lines
 
 

@@ -7,7 +7,7 @@ from typing import Protocol
 from snaffle.harness import Harness
 from snaffle.improve.edits.edit import Edit
 from snaffle.learn.conversation import Action, Conversation
-from snaffle.learn.report import Cost, Evidence, Finding
+from snaffle.learn.report import Cost, Finding, Quotation
 from snaffle.setup.project import Project
 
 MOST_EVIDENCE = 5
@@ -21,8 +21,8 @@ class Tally:
     tokens: int = 0
     usd: float = 0.0
     agents: Counter[str] = field(default_factory=Counter)
-    evidence: list[Evidence] = field(default_factory=list)
-    """The latest, one for each conversation."""
+    evidence: list[Quotation] = field(default_factory=list)
+    """The latest occurrences, one for each conversation."""
 
     def add(
         self,
@@ -36,7 +36,7 @@ class Tally:
         if not self.hits[conversation.started] or (then and not self.evidence[-1].then):
             quote, result, then = (brief(text, QUOTE_CHARACTERS) for text in (action.shown, result, then))
             others = [each for each in self.evidence if each.run != conversation.run]
-            latest = Evidence(run=conversation.run, time=action.time, quote=quote, result=result, then=then)
+            latest = Quotation(run=conversation.run, time=action.time, quote=quote, result=result, then=then)
             self.evidence = [*others, latest][-MOST_EVIDENCE:]
         self.hits[conversation.started] += 1
         self.agents[conversation.agent] += 1
@@ -57,7 +57,7 @@ class Tally:
 
 
 @dataclass(frozen=True)
-class Found:
+class Detection:
     """A finding, with the edit that answers it."""
 
     finding: Finding
@@ -77,14 +77,14 @@ class DetectorContext:
     tallies: defaultdict[str, Tally] = field(default_factory=lambda: defaultdict(Tally))
     """By the key of the finding that each may become."""
     conversations: int = 0
-    """How many have been seen."""
+    """The number of conversations that have been seen."""
 
     def under(self, prefix: str) -> list[tuple[str, Tally]]:
         """The tallies whose keys start so, each with the rest of its key."""
         return [(key.removeprefix(prefix), tally) for key, tally in self.tallies.items() if key.startswith(prefix)]
 
     def finding(self, key: str, summary: str, advice: str, minutes: float = 0.0) -> Finding:
-        """`minutes` is what each occurrence costs a person. A key's first word is its kind."""
+        """The finding for a tally. The key's first word is its kind, and `minutes` is what each occurrence costs."""
         tally = self.tallies[key]
         return Finding(
             key=key,
@@ -101,8 +101,8 @@ class DetectorContext:
 class Detector(Protocol):
     def see(self, conversation: Conversation) -> None: ...
 
-    def found(self) -> list[Found]:
-        """From the conversations so far. More may follow."""
+    def found(self) -> list[Detection]:
+        """The findings in the conversations so far. More conversations may follow."""
         ...
 
 

@@ -1,6 +1,6 @@
 """The records that Claude Code, Codex and OpenCode keep of their own conversations, read as ordinary runs."""
 
-from snaffle.transcripts.sources import Places, Source, find_sources, searched
+from snaffle.transcripts.sources import Places, TranscriptSource, find_sources, searched
 from snaffle.transcripts.storing import ROLE, store_transcript
 from snaffle.transcripts.transcript import COMMAND, COMPACTED, INTERRUPTED, NO_REASON, USER, TimedEvent, Transcript
 
@@ -12,9 +12,9 @@ __all__ = [
     "ROLE",
     "USER",
     "Places",
-    "Source",
     "TimedEvent",
     "Transcript",
+    "TranscriptSource",
     "find_sources",
     "searched",
     "store_transcript",

@@ -1,21 +1,10 @@
 """Claude Code's transcripts: a file of JSON lines for each conversation, and one for each sub-agent."""
 
 import re
-from collections.abc import Iterable
 
 from snaffle.trace import Call, Reply
-from snaffle.transcripts.lines import Record, feed, seconds, text_of
-from snaffle.transcripts.transcript import (
-    COMMAND,
-    COMPACTED,
-    INTERRUPTED,
-    Asked,
-    TimedEvent,
-    Transcript,
-    call_of,
-    extend,
-    usage_of,
-)
+from snaffle.transcripts.lines import LineReader, Record, seconds, text_of
+from snaffle.transcripts.transcript import COMMAND, COMPACTED, INTERRUPTED, Asked, TimedEvent, call_of, extend, usage_of
 
 BOOKKEEPING = frozenset({
     "agent-color", "agent-name", "agent-setting", "ai-title", "api-request", "api-request-blob", "api-request-route",
@@ -34,23 +23,16 @@ INJECTED = re.compile(
 )
 
 
-def read_claude(lines: Iterable[Record | None]) -> Transcript:
-    reader = _Reader()
-    reader.transcript.unread = feed(reader.read, lines)
-    return reader.transcript
-
-
-class _Reader:
+class ClaudeReader(LineReader):
     def __init__(self) -> None:
-        self.transcript = Transcript("claude")
+        super().__init__("claude")
         self._replies: dict[str, TimedEvent] = {}
         self._calls: dict[str, Call] = {}
         self._seen: set[str] = set()
         self._mode = ""
         self._before_mode: list[TimedEvent] = []
 
-    def read(self, line: Record) -> bool:
-        """Whether the line is of a known kind."""
+    def read_line(self, line: Record) -> bool:
         kind, transcript = line["type"], self.transcript
         if mode := line.get("permissionMode"):
             self._set_mode(mode)
@@ -75,7 +57,7 @@ class _Reader:
         return True
 
     def _set_mode(self, mode: str) -> None:
-        """Only some lines name the mode, so the first to be named also holds for the calls before it."""
+        """Set the permission mode. Only some lines name it, so the first one also holds for the calls before it."""
         for entry in self._before_mode:
             entry.asked = "maybe" if mode in ASKING_MODES else "no"
         self._mode, self._before_mode = mode, []
@@ -107,7 +89,7 @@ class _Reader:
             self.transcript.prompt(text, time, id, thread)
 
     def _reply(self, message: Record, time: float, line_id: str, thread: str) -> None:
-        """Each block of a reply has a line of its own, which repeats the usage so far."""
+        """Add to a reply. Each of its blocks has a line of its own, which repeats the usage so far."""
         model, id, content = str(message.get("model", "")), str(message.get("id") or line_id), message["content"]
         if model == "<synthetic>":
             return

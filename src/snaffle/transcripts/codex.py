@@ -3,19 +3,17 @@
 import posixpath
 import re
 import shlex
-from collections.abc import Iterable
 from urllib.parse import unquote
 from zlib import crc32
 
 from snaffle.trace import Call, ToolResult
-from snaffle.transcripts.lines import Record, feed, parsed, seconds, text_of
+from snaffle.transcripts.lines import LineReader, Record, parsed, seconds, text_of
 from snaffle.transcripts.transcript import (
     COMMAND,
     COMPACTED,
     INTERRUPTED,
     Asked,
     TimedEvent,
-    Transcript,
     call_of,
     extend,
     outcome,
@@ -38,15 +36,9 @@ SKILL = re.compile(r"<skill>\s*<name>([^<]{1,200})")
 INJECTED = re.compile(r"\s*(</?[a-z]+([-_ ][\w -]+)?[ >]|# AGENTS\.md instructions)")
 
 
-def read_codex(lines: Iterable[Record | None]) -> Transcript:
-    reader = _Reader()
-    reader.transcript.unread = feed(reader.read, lines)
-    return reader.transcript
-
-
-class _Reader:
+class CodexReader(LineReader):
     def __init__(self) -> None:
-        self.transcript = Transcript("codex")
+        super().__init__("codex")
         self._time = 0.0
         self._family = ""
         """The conversation that this one was forked from, whose entries it repeats with no ids of their own."""
@@ -57,8 +49,7 @@ class _Reader:
         self._calls: dict[str, tuple[Call, str, Asked]] = {}
         self._running: dict[str, TimedEvent] = {}
 
-    def read(self, line: Record) -> bool:
-        """Whether the line is of a known kind."""
+    def read_line(self, line: Record) -> bool:
         if "timestamp" in line or not self._time:
             self._time = seconds(line["timestamp"])
         if "payload" not in line:  # The first versions wrote the items bare, after a line with the id.
@@ -140,18 +131,17 @@ class _Reader:
     def _call(self, name: str, arguments: Record, id: str) -> None:
         if id in self._calls:
             return
-        cwd, asked = self._cwd, "maybe" if self._policy == "untrusted" else "no"
+        cwd, may_ask = self._cwd, self._policy == "untrusted"
         if name in SHELLS:
-            if arguments.get("sandbox_permissions") == "require_escalated" or arguments.get(
-                "with_escalated_permissions"
-            ):
-                asked = "no" if self._policy == "never" else "maybe"
+            escalated = arguments.get("sandbox_permissions") == "require_escalated"
+            if escalated or arguments.get("with_escalated_permissions"):
+                may_ask = self._policy != "never"
             cwd = posixpath.join(cwd, arguments.get("workdir") or "").rstrip("/")
             name, arguments = "Bash", {"command": _line(arguments.get("cmd") or arguments["command"])}
         elif name == "view_image":
             arguments = {"file_path": arguments["path"]}
         call = call_of(name, arguments, id)
-        self._calls[id] = call, cwd, "maybe" if asked == "maybe" else "no"
+        self._calls[id] = call, cwd, "maybe" if may_ask else "no"
         extend(self._open_reply(), calls=(call,))
 
     def _output(self, id: str, text: str) -> None:
@@ -189,7 +179,7 @@ class _Reader:
             self._inner_call(event["item"])
 
     def _inner_call(self, item: Record) -> None:
-        """What the `exec` tool's script did, which is recorded nowhere else."""
+        """Add a call that the `exec` tool's script made, which is recorded nowhere else."""
         if item["type"] == "CommandExecution":
             folder = unquote(item.get("cwd", "").removeprefix("file://"))
             self._call("shell", {"command": item["command"], "workdir": folder}, item["id"])
@@ -204,7 +194,7 @@ class _Reader:
         self._output(item["id"], "rejected by user" if declined else f"Exit code: {code}\nOutput:\n{text or ''}")
 
     def _count(self, info: Record) -> None:
-        """The totals are sent again when nothing was spent."""
+        """Give the open reply its usage, and close it. Codex repeats the totals when nothing was spent."""
         total, before = info["total_token_usage"], self._total
         if total == before:
             return
@@ -218,7 +208,7 @@ class _Reader:
 
 
 def _line(command: str | list[str]) -> str:
-    """`["bash", "-lc", LINE]` is that line."""
+    """A command as a shell line. Of `["bash", "-lc", LINE]`, that is LINE."""
     if isinstance(command, str):
         return command
     return command[2] if len(command) == 3 and command[1] in ("-c", "-lc") else shlex.join(command)

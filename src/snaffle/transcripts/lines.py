@@ -1,12 +1,15 @@
-"""Files of JSON lines as agents leave them: cut off, enormous, or still being written."""
+"""Reading files of JSON lines, which may be cut off, enormous, or still being written."""
 
 import json
-from collections.abc import Callable, Iterable, Iterator
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator
 from datetime import datetime
 from pathlib import Path
 from typing import Any
 
 from pydantic_core import from_json
+
+from snaffle.transcripts.transcript import Transcript
 
 MAX_LINE_BYTES = 32 * 2**20
 MALFORMED = (ValueError, LookupError, TypeError, AttributeError, ArithmeticError, RecursionError)
@@ -27,15 +30,25 @@ def records(file: Path) -> Iterator[Record | None]:
                 yield parsed(line)
 
 
-def feed(read: Callable[[Record], bool], lines: Iterable[Record | None]) -> int:
-    """Give each line to a reader, and count those that it does not know or that are malformed."""
-    unread = 0
-    for line in lines:
-        try:
-            unread += line is None or not read(line)
-        except MALFORMED:
-            unread += 1
-    return unread
+class LineReader(ABC):
+    """Reads one agent's file of JSON lines into a transcript."""
+
+    def __init__(self, agent: str) -> None:
+        self.transcript = Transcript(agent)
+
+    def read(self, lines: Iterable[Record | None]) -> Transcript:
+        """The transcript, in which lines that are malformed or of an unknown kind are counted as unread."""
+        for line in lines:
+            try:
+                if line is None or not self.read_line(line):
+                    self.transcript.unread += 1
+            except MALFORMED:
+                self.transcript.unread += 1
+        return self.transcript
+
+    @abstractmethod
+    def read_line(self, line: Record) -> bool:
+        """Add a line to the transcript. False if its kind is unknown."""
 
 
 def parsed(text: bytes | str) -> Record | None:

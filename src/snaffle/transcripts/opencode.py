@@ -16,7 +16,7 @@ Message = tuple[Record | None, list[Record | None]]
 
 
 def sessions_in_database(file: Path) -> list[Record]:
-    """Each with a `changed` that grows whenever the session does."""
+    """The sessions, each with a `changed` field that differs whenever the session has grown."""
     query = """SELECT id, parent_id, directory, time_updated,
         (SELECT count(*) || ' ' || ifnull(max(time_updated), 0) FROM part WHERE session_id = session.id) FROM session"""
     with _opened(file) as database:
@@ -46,7 +46,7 @@ def read_json(file: Path, limit: int = MAX_LINE_BYTES) -> Record | None:
 
 
 def read_export(file: Path) -> Transcript | None:
-    """What `opencode export` prints."""
+    """Read what `opencode export` prints. None for any other file."""
     data = read_json(file, MAX_EXPORT_BYTES) or {}
     try:
         return read_opencode(data["info"], [(each["info"], each["parts"]) for each in data["messages"]])
@@ -98,7 +98,8 @@ def _read_message(transcript: Transcript, message: Record, parts: list[Record]) 
 
 @contextmanager
 def _opened(file: Path) -> Iterator[sqlite3.Connection]:
-    """With no log beside it nobody has it open, and then even a reader would create files there unless told so."""
+    """The database, read-only."""
+    # With no write-ahead log, nobody has it open. Without `immutable`, even a reader would then create files there.
     idle = not file.with_name(f"{file.name}-wal").exists()
     try:
         with closing(sqlite3.connect(f"{file.as_uri()}?mode=ro&immutable={int(idle)}", uri=True)) as database:

@@ -3,6 +3,7 @@
 import logging
 import os
 import re
+import stat
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -12,8 +13,8 @@ from pathlib import Path
 from snaffle.git import ask
 from snaffle.text import storable
 from snaffle.transcripts import opencode
-from snaffle.transcripts.claude import read_claude
-from snaffle.transcripts.codex import read_codex
+from snaffle.transcripts.claude import ClaudeReader
+from snaffle.transcripts.codex import CodexReader
 from snaffle.transcripts.lines import MALFORMED, Record, records
 from snaffle.transcripts.transcript import Transcript
 
@@ -47,7 +48,7 @@ class Places:
         return ""
 
     def hold(self, folder: str, remote: str = "") -> bool:
-        """A worktree that has been removed is still known by its repository's address."""
+        """Whether a folder is the project's. A removed worktree is still known by its repository's address."""
         return bool(
             self.root_of(folder) or (remote and remote == self.remote and not os.path.lexists(storable(folder)))
         )
@@ -58,7 +59,7 @@ class Places:
 
 
 @dataclass(frozen=True)
-class Source:
+class TranscriptSource:
     key: str
     """The file, followed by the session where it holds several."""
     stamp: str
@@ -82,8 +83,8 @@ def searched() -> dict[str, list[Path]]:
     }
 
 
-def find_sources(places: Places, folders: Sequence[Path] = ()) -> list[Source]:
-    """The oldest first, so that a conversation comes before one that resumes it. All in `folders` count as ours."""
+def find_sources(places: Places, folders: Sequence[Path] = ()) -> list[TranscriptSource]:
+    """The agents' transcripts and all those in `folders`, the oldest first: an original before one that resumes it."""
     claude, codex, (data,) = searched().values()
     starts = tuple(map(_folder_name, places.roots))
     own = [folder for projects in claude for folder in projects.glob("*") if folder.name.startswith(starts)]
@@ -93,7 +94,7 @@ def find_sources(places: Places, folders: Sequence[Path] = ()) -> list[Source]:
         stores = [each.parent for each in folder.rglob("session") if each.with_name("message").is_dir()]
         found += [_line_sources(folder, None), _exports(folder)]
         found += [_opencode_sources(list(folder.rglob("opencode*.db")), stores, None, str(folder))]
-    by_key: dict[str, Source] = {}
+    by_key: dict[str, TranscriptSource] = {}
     for source in chain.from_iterable(found):
         by_key.setdefault(source.key, source)
     return sorted(by_key.values(), key=lambda source: (bool(source.folder), source.modified, source.key))
@@ -108,46 +109,51 @@ def _files(folder: Path, suffix: str) -> Iterator[tuple[str, str, float]]:
     """Each plain file's path, stamp and time of change."""
     for parent, _, names in os.walk(folder):
         for path in (f"{parent}/{name}" for name in names if name.endswith(suffix)):
-            if os.path.isfile(path):  # noqa: PTH113 (pathlib would be most of a pass that finds nothing new)
-                status = os.stat(path)  # noqa: PTH116
+            try:
+                status = os.stat(path)  # noqa: PTH116 (pathlib would be most of a pass that finds nothing new)
+            except OSError:  # A link to nothing, or a transcript that its agent has just deleted.
+                continue
+            if stat.S_ISREG(status.st_mode):
                 yield path, f"{status.st_size} {status.st_mtime_ns}", status.st_mtime
 
 
-def _line_sources(folder: Path, places: Places | None) -> Iterator[Source]:
+def _line_sources(folder: Path, places: Places | None) -> Iterator[TranscriptSource]:
     for path, stamp, modified in _files(folder, ".jsonl"):
-        yield Source(path, stamp, modified, partial(_read_lines, path, places), "" if places else str(folder))
+        yield TranscriptSource(path, stamp, modified, partial(_read_lines, path, places), "" if places else str(folder))
 
 
-def _exports(folder: Path) -> Iterator[Source]:
+def _exports(folder: Path) -> Iterator[TranscriptSource]:
     for path, stamp, modified in _files(folder, ".json"):
-        yield Source(path, stamp, modified, partial(opencode.read_export, Path(path)), str(folder))
+        yield TranscriptSource(path, stamp, modified, partial(opencode.read_export, Path(path)), str(folder))
 
 
 def _read_lines(path: str, places: Places | None) -> Transcript | None:
-    """The first lines tell the agent and the folder, so another project's file is not read on."""
+    """Read a file of JSON lines. Its start names the agent and the folder, so another project's is not read on."""
     lines, head = records(Path(path)), []
     for line in islice(lines, HEAD_LINES):
         head.append(line)
         if line and line.get("type") in ("user", "assistant") and "message" in line:
             cwd = str(line.get("cwd", ""))
             ours = not places or places.hold(cwd) or places.moved_from(cwd, Path(path))
-            return read_claude(chain(head, lines)) if ours else None
+            return ClaudeReader().read(chain(head, lines)) if ours else None
         if line and line.get("type") == "session_meta" and isinstance(meta := line.get("payload"), dict):
             remote = meta["git"].get("repository_url", "") if isinstance(meta.get("git"), dict) else ""
             ours = not places or places.hold(str(meta.get("cwd", "")), remote)
-            return read_codex(chain(head, lines)) if ours else None
+            return CodexReader().read(chain(head, lines)) if ours else None
         if line and line.get("type") == "message" and "role" in line:
-            transcript = read_codex(chain(head, lines))
+            transcript = CodexReader().read(chain(head, lines))
             return transcript if not places or places.hold(transcript.cwd) else None
     return None
 
 
 def _opencode_sources(
     databases: list[Path], stores: list[Path], places: Places | None, folder: str = ""
-) -> Iterator[Source]:
-    def source(file: Path, session: Record, stamp: str, messages: Callable[[], Iterator[opencode.Message]]) -> Source:
+) -> Iterator[TranscriptSource]:
+    def source(
+        file: Path, session: Record, stamp: str, messages: Callable[[], Iterator[opencode.Message]]
+    ) -> TranscriptSource:
         folder_then = str(session["directory"])
-        return Source(
+        return TranscriptSource(
             f"{file}#{session['id']}",
             stamp,
             session["time"]["updated"] / 1000,

@@ -14,7 +14,7 @@ TITLE_CHARACTERS = 80
 
 
 def store_transcript(store: Store, transcript: Transcript, run: str, job: str, project: Path) -> None:
-    """Write it whole, in place of any earlier state of it. A sub-agent's run has its parent's `job`."""
+    """Store a transcript as a run, replacing any earlier state of it. A sub-agent's run has its parent's `job`."""
     entries = transcript.entries
     own = [entry.event for entry in entries if transcript.parent or not entry.thread]
     asked = [each.text for each in own if isinstance(each, Prompt)]

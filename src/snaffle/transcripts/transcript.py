@@ -77,7 +77,7 @@ class Transcript:
         return entry
 
     def refusal(self, call: Call, reason: str, time: float, thread: str = "") -> None:
-        """Add it right after the result of the call that the user refused."""
+        """Record that the user refused a call. This must directly follow the call's result."""
         verdict = Verdict("deny", clean(reason.strip(), TEXT_CHARACTERS) or NO_REASON, USER)
         self.entries.append(TimedEvent(Judgement(verdict), time, f"refusal {call.id}", thread))
 
@@ -123,9 +123,11 @@ def usage_of(model: str, fresh: int, cache_read: int, cache_write: int, output: 
     """One model call, at list prices. `kept_long` of the tokens were cached for an hour, at twice the input's price."""
     if not all(isinstance(count, int) and 0 <= count < 2**40 for count in (fresh, cache_read, cache_write, output)):
         raise ValueError("not a count of tokens")
-    rates = _rates(model)
-    usd = rates[0] * fresh + rates[1] * cache_read + rates[2] * cache_write + rates[3] * output if rates else 0.0
-    usd += (2 * rates[0] - rates[2]) * min(kept_long, cache_write) if rates else 0.0
+    rates, usd = _rates(model), 0.0
+    if rates:
+        fresh_rate, read_rate, write_rate, output_rate = rates
+        usd = fresh_rate * fresh + read_rate * cache_read + write_rate * cache_write + output_rate * output
+        usd += (2 * fresh_rate - write_rate) * min(kept_long, cache_write)
     return Usage(1, fresh + cache_read + cache_write, output, usd, cache_read, cache_write, int(rates is None))
 
 
@@ -142,7 +144,7 @@ def _ends(text: str) -> str:
 
 
 def _shows_secrets(call: Call) -> bool:
-    """A file of secrets may have held values then that are not known now."""
+    """Whether a call reads a secret file. Its output is dropped, since redaction may not know the old values."""
     if call.tool == "Bash":
         return any(map(is_secret_name, MAY_BE_SECRET.findall(str(call.input.get("command")))))
     return call.tool in ("Read", "Grep") and is_secret_name(str(call.input.get("file_path") or call.input.get("path")))

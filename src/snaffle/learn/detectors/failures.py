@@ -11,7 +11,7 @@ from snaffle.learn import edits
 from snaffle.learn.commands import ShellCommand, commands, main_command
 from snaffle.learn.conversation import Action, Conversation
 from snaffle.learn.instructions.stale import mentions, replacement_for
-from snaffle.learn.tally import DetectorContext, Found, Tally, brief
+from snaffle.learn.tally import Detection, DetectorContext, Tally, brief
 from snaffle.oversight.risk import GRAVE_COMMANDS
 from snaffle.rules.rule import READERS
 
@@ -19,7 +19,7 @@ MISTAKE, RED_CHECK, NOISE, REFUSED, OTHER = "mistakes", "red checks", "tool nois
 KEY = "failure "
 LOOK_AHEAD = 6
 MINUTES = 0.5
-"""What a person waits for a failed call and its repair."""
+"""How long a person waits for a failed call and its repair."""
 
 COLOURS = re.compile(r"\x1b\[[\d;]*[A-Za-z]")
 TOOL_NOISE = re.compile(
@@ -53,7 +53,7 @@ PROGRAM_OUTPUT = re.compile(r"Traceback|\n\s+at |Error: expect|\bFAIL")
 SAFE_WORD = re.compile(r"[\w@:./=+\[\]-]{1,60}")
 
 
-class Mistake(NamedTuple):
+class FailurePattern(NamedTuple):
     kind: str
     """path, program, shell, large, usage or error."""
     subject: str
@@ -63,7 +63,7 @@ class Mistake(NamedTuple):
         return f"{KEY}{self.kind} {self.subject}"
 
 
-class Failures:
+class RecurringFailures:
     def __init__(self, context: DetectorContext) -> None:
         self._context = context
         self.causes = Counter[str]()
@@ -99,11 +99,11 @@ class Failures:
         for key, forms in seen:
             self._forms[key][forms] += 1
 
-    def found(self) -> list[Found]:
-        found = (self._explain(Mistake(*rest.split(" ", 1)), tally) for rest, tally in self._context.under(KEY))
+    def found(self) -> list[Detection]:
+        found = (self._explain(FailurePattern(*rest.split(" ", 1)), tally) for rest, tally in self._context.under(KEY))
         return [each for each in found if each]
 
-    def _explain(self, mistake: Mistake, tally: Tally) -> Found | None:
+    def _explain(self, mistake: FailurePattern, tally: Tally) -> Detection | None:
         if mistake.kind == "path":
             return self._missing_path(mistake, tally)
         if tally.conversations < 2 or (tally.count < 3 and mistake.kind == "error"):
@@ -133,9 +133,11 @@ class Failures:
         advice = line or "Say in the instructions how to do this, or mend the cause."
         finding = self._context.finding(mistake.key, summary, advice, MINUTES)
         name = f"Add a line: {brief(line.partition('. ')[0].removesuffix('.'), 70)}"
-        return Found(finding, edits.add_line(self._context.harness, tally.agent, name, line, summary) if line else None)
+        return Detection(
+            finding, edits.add_line(self._context.harness, tally.agent, name, line, summary) if line else None
+        )
 
-    def _missing_path(self, mistake: Mistake, tally: Tally) -> Found | None:
+    def _missing_path(self, mistake: FailurePattern, tally: Tally) -> Detection | None:
         context, path = self._context, mistake.subject
         places = mentions(context.harness, context.files, path)
         if not places and (tally.conversations < 2 or context.files.has(path) or context.files.ignores(path)):
@@ -151,16 +153,14 @@ class Failures:
         else:
             summary = f"The agent looks for `{path}`, which does not exist{is_there}"
             advice = f"There is no `{path}`." + (f" The file is `{right}`." if right else "")
-            safe = _is_safe(path) and bool(right) and _is_safe(right)
-            edit = (
-                edits.add_line(context.harness, tally.agent, f"Add a line: the file is `{right}`", advice, summary)
-                if safe
-                else None
-            )
+            edit = None
+            if _is_safe(path) and _is_safe(right):
+                name = f"Add a line: the file is `{right}`"
+                edit = edits.add_line(context.harness, tally.agent, name, advice, summary)
         # A pointer that leads nowhere also costs what the file would have told.
-        return Found(context.finding(mistake.key, summary, advice, 4 * MINUTES if places else MINUTES), edit)
+        return Detection(context.finding(mistake.key, summary, advice, 4 * MINUTES if places else MINUTES), edit)
 
-    def _usual_repair(self, mistake: Mistake) -> tuple[str, str]:
+    def _usual_repair(self, mistake: FailurePattern) -> tuple[str, str]:
         """The form that keeps failing, and the one that worked. One conversation is too little for an instruction."""
         pairs, failing = self._forms[mistake.key], Counter[str]()
         for (wrong, _), count in sorted(pairs.items()):
@@ -172,7 +172,7 @@ class Failures:
         return "", ""
 
 
-def mistake_in(action: Action) -> Mistake | None:
+def mistake_in(action: Action) -> FailurePattern | None:
     """What went wrong, in a form that is the same each time. None for a success, a red check, noise or bad luck."""
     if not action.ran or not action.output:
         return None
@@ -188,22 +188,26 @@ def mistake_in(action: Action) -> Mistake | None:
     if action.outcome == "ok" or TOOL_NOISE.search(error):
         return None
     if action.tool in READERS and TOO_LARGE.search(error):
-        return None if action.text.startswith("/") else Mistake("large", action.text)
+        return None if action.text.startswith("/") else FailurePattern("large", action.text)
     if action.tool in READERS:
         return _path(action.text) if MISSING.search(error) else None
     if action.tool == "Skill" and WRONG_USE.search(error):
-        return Mistake("usage", f"Skill {action.text}: unknown")
+        return FailurePattern("usage", f"Skill {action.text}: unknown")
     return None if PASSING.search(error) else _other(action.tool, error)
 
 
-def _in_shell(action: Action, error: str) -> Mistake | None:
+def _in_shell(action: Action, error: str) -> FailurePattern | None:
     for said in SHELL_SAYS.findall(error):  # A pipe hides the exit status, but not what the shell said.
         if absent := NO_PROGRAM.search(said):
             name = absent[1] or absent[2]
-            return Mistake("program", name) if any(each.words[0] == name for each in commands(action.text)) else None
+            return (
+                FailurePattern("program", name)
+                if any(each.words[0] == name for each in commands(action.text))
+                else None
+            )
         if trap := next((trap for trap in SHELL_TRAPS if trap in said.lower()), None):
             lists = not re.search(r"[\[?=]", said) and re.search(r"\b(?:ls|for) ", action.text)
-            return None if lists else Mistake("shell", trap)  # Listing what is not there is no mistake.
+            return None if lists else FailurePattern("shell", trap)  # Listing what is not there is no mistake.
     wrong_use = WRONG_USE.search(error[:400])
     if action.outcome == "ok" and not (wrong_use and wrong_use.start() == 0 and "|" in action.text):
         return None
@@ -213,7 +217,7 @@ def _in_shell(action: Action, error: str) -> Mistake | None:
     if wrong_use and not PROGRAM_OUTPUT.search(error) and not (command.looks and action.outcome == "ok"):
         speaker = re.match(r"(?!error|fatal)([a-z][\w-]*): ", wrong_use[0])
         program = speaker[1] if speaker else command.words[0].rpartition("/")[2]
-        return Mistake("usage", f"{program}: {_signature(wrong_use[0].removeprefix(f'{program}: '))}")
+        return FailurePattern("usage", f"{program}: {_signature(wrong_use[0].removeprefix(f'{program}: '))}")
     if missing := NO_FILE.search(error):
         given = missing[1] or missing[2]
         moved = any(each.name == "cd" for each in commands(action.text))
@@ -225,13 +229,13 @@ def _in_shell(action: Action, error: str) -> Mistake | None:
     return None if PASSING.search(error) or PROGRAM_OUTPUT.search(error) else _other(command.name, error)
 
 
-def _other(name: str, error: str) -> Mistake | None:
+def _other(name: str, error: str) -> FailurePattern | None:
     said = re.search(r"(?im)^(?!#).*\b(?:error|fatal|denied|not allowed|cannot|can't|must|deprecated)\b.*", error[:600])
-    return Mistake("error", f"{name}: {_signature(said[0])}") if said else None
+    return FailurePattern("error", f"{name}: {_signature(said[0])}") if said else None
 
 
-def _path(path: str) -> Mistake | None:
-    return None if not path or path.startswith(("/", "..", "~")) else Mistake("path", path)
+def _path(path: str) -> FailurePattern | None:
+    return None if not path or path.startswith(("/", "..", "~")) else FailurePattern("path", path)
 
 
 def _error(action: Action) -> str:
@@ -261,7 +265,7 @@ def _culprit(line: str, error: str) -> ShellCommand | None:
     return next(speaking, None) or next(named, None) or main_command(line)
 
 
-def _repair(mistake: Mistake, failed: Action, later: Sequence[Action]) -> tuple[Action | None, tuple[str, str]]:
+def _repair(mistake: FailurePattern, failed: Action, later: Sequence[Action]) -> tuple[Action | None, tuple[str, str]]:
     """The next call that did the same thing and worked, and the short forms of the two."""
     working = [each for each in later if each.ran and mistake_in(each) is None]
     if mistake.kind == "path":
@@ -278,14 +282,15 @@ def _repair(mistake: Mistake, failed: Action, later: Sequence[Action]) -> tuple[
     for action in (each for each in working if each.tool == "Bash" and not TOOL_NOISE.search(each.output[:100])):
         for right in (each for each in commands(action.text) if action.outcome == "ok" or each.checks):
             alike = SequenceMatcher(None, " ".join(wrong.words)[:200], " ".join(right.words)[:200]).ratio()
-            alike = 1 if wrong.words[1:] and right.words[1:] == wrong.words[1:] else alike
+            if wrong.words[1:] and right.words[1:] == wrong.words[1:]:
+                alike = 1
             # Another task of the same runner is the next step, and no repair.
             if alike > best and (right.key == wrong.key or not (right.checks and wrong.checks)):
                 best, repair, form = alike, action, _short(right)
     return repair, (_short(wrong), form if form != _short(wrong) else "")
 
 
-def _failing(mistake: Mistake, action: Action) -> ShellCommand | None:
+def _failing(mistake: FailurePattern, action: Action) -> ShellCommand | None:
     if mistake.kind == "program":
         return next(each for each in commands(action.text) if each.words[0] == mistake.subject)
     return _culprit(action.text, _error(action))

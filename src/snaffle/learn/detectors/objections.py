@@ -6,13 +6,13 @@ from collections import Counter
 from snaffle.learn import edits
 from snaffle.learn.commands import main_command
 from snaffle.learn.conversation import Action, Conversation
-from snaffle.learn.tally import DetectorContext, Found, Tally, brief
+from snaffle.learn.tally import Detection, DetectorContext, Tally, brief
 from snaffle.sessions.corrections import is_correction, is_lasting
 from snaffle.text import counted
 from snaffle.transcripts import NO_REASON
 
 DIALOGUES = ("ExitPlanMode", "EnterPlanMode", "AskUserQuestion", "question")
-"""Turning one of these down is an answer, and no objection."""
+"""Tools that ask the user something. Refusing one is an answer, not an objection."""
 BAD_SCORE = 0.5
 MOST_REQUESTS = 500
 FILLER = frozenset(
@@ -37,7 +37,8 @@ class Refusals:
                 said = given or _next_words(actions, at)
                 tallies["refused calls"].add(conversation, action, "refused", said)
                 if name := _name(action):
-                    self._commands |= {name} if action.tool == "Bash" else set()
+                    if action.tool == "Bash":
+                        self._commands.add(name)
                     tallies[f"refused `{name}`"].add(conversation, action, "refused", said, action.tokens, action.usd)
             elif (
                 action.kind == "interrupt"
@@ -49,7 +50,7 @@ class Refusals:
             elif action.ran:
                 self._accepted[_name(action)] += 1
 
-    def found(self) -> list[Found]:
+    def found(self) -> list[Detection]:
         context, found = self._context, []
         for quoted, tally in context.under("refused `"):
             name = quoted.removesuffix("`")
@@ -60,10 +61,10 @@ class Refusals:
                     f"refused `{quoted}", summary, "Ask for it by a rule, or say when it is wanted.", 1.5
                 )
                 rule = f"Bash({name} *)" if name in self._commands else name
-                found.append(Found(finding, edits.add_rules(f"Ask before {name}", summary, ask=[rule])))
+                found.append(Detection(finding, edits.add_rules(f"Ask before {name}", summary, ask=[rule])))
         return found + self._the_rest(sum(each.finding.count for each in found))
 
-    def _the_rest(self, explained: int) -> list[Found]:
+    def _the_rest(self, explained: int) -> list[Detection]:
         """One finding for the objections that show no pattern. Only a reader can tell which of them last."""
         stops, corrections = (self._context.tallies[key] for key in ("refused calls", "correction passing"))
         if stops.count <= explained and not corrections.count:
@@ -75,7 +76,7 @@ class Refusals:
         parts = [f"refused or interrupted {counted(stops.count, 'call')}"] if stops.count else []
         parts += [f"corrected the agent {counted(corrections.count, 'time')}"] if corrections.count else []
         advice = "With --model, what you said that lasts becomes instructions."
-        return [Found(self._context.finding(key, f"You {' and '.join(parts)}", advice, 0.02))]
+        return [Detection(self._context.finding(key, f"You {' and '.join(parts)}", advice, 0.02))]
 
 
 class Corrections:
@@ -98,16 +99,16 @@ class Corrections:
                 conversation, request, said, "", conversation.usage.tokens, conversation.usage.usd
             )
 
-    def found(self) -> list[Found]:
+    def found(self) -> list[Detection]:
         context, found = self._context, []
         if (tally := context.tallies["correction lasting"]).count:
             summary = f'You corrected the agent with a rule of your own: "{brief(tally.evidence[-1].quote, 90)}"'
             advice = "Put it in the instructions. With --model, snaffle words the line for you."
-            found.append(Found(context.finding("correction lasting", summary, advice, 5)))
+            found.append(Detection(context.finding("correction lasting", summary, advice, 5)))
         if (tally := context.tallies["feedback bad"]).count:
             summary = f"{counted(tally.count, 'run')} of your own agent got bad feedback"
             advice = "Make tasks of them with `snaffle tasks from-runs`, and improve on those."
-            found.append(Found(context.finding("feedback bad", summary, advice, 5)))
+            found.append(Detection(context.finding("feedback bad", summary, advice, 5)))
         return found
 
 
@@ -128,17 +129,14 @@ class Requests:
             if self._context.tallies[key].conversations < 2:
                 del self._kinds[kind], self._context.tallies[key]
 
-    def found(self) -> list[Found]:
+    def found(self) -> list[Detection]:
         advice = "Make it a slash command or a skill, with the steps that it takes."
-        return [
-            Found(
-                self._context.finding(
-                    f"request {rest}", f'You keep typing "{brief(tally.evidence[-1].quote)}"', advice, 0.3
-                )
-            )
-            for rest, tally in self._context.under("request ")
-            if tally.conversations >= 4
-        ]
+        found = []
+        for words, tally in self._context.under("request "):
+            if tally.conversations >= 4:
+                summary = f'You keep typing "{brief(tally.evidence[-1].quote)}"'
+                found.append(Detection(self._context.finding(f"request {words}", summary, advice, 0.3)))
+        return found
 
 
 def _stems(text: str) -> frozenset[str]:

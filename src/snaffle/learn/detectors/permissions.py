@@ -10,7 +10,7 @@ from snaffle.learn import edits
 from snaffle.learn.commands import LOOKING, commands
 from snaffle.learn.conversation import Action, Conversation
 from snaffle.learn.detectors.failures import mistake_in
-from snaffle.learn.tally import DetectorContext, Found
+from snaffle.learn.tally import Detection, DetectorContext
 from snaffle.rules import Policy, Rule
 from snaffle.secrets import is_secret_name
 from snaffle.text import counted
@@ -39,7 +39,7 @@ RISKS = {
 MAY_BE_RISKY = re.compile("|".join(sorted({re.escape(each.split()[0]) for group in RISKS.values() for each in group})))
 
 
-class Prompts:
+class PromptEstimate:
     """Whether a call needed approval under these rules. Few transcripts record that, so it is worked out."""
 
     def __init__(self, harness: Harness) -> None:
@@ -59,7 +59,7 @@ class Approvals:
 
     def __init__(self, context: DetectorContext) -> None:
         self._context = context
-        self._prompts = Prompts(context.harness)
+        self._prompts = PromptEstimate(context.harness)
         self._total = 0
         self._counts = Counter[tuple[str, ...]]()
         self._forms: dict[tuple[str, ...], tuple[tuple[str, ...], bool]] = {}
@@ -82,7 +82,7 @@ class Approvals:
                 if first != command.words and command.is_known:
                     self._forms[command.head] = first, True
 
-    def found(self) -> list[Found]:
+    def found(self) -> list[Detection]:
         context, tally = self._context, self._context.tallies[self.KEY]
         often = [
             (head, n)
@@ -102,10 +102,10 @@ class Approvals:
         edit = edits.allow(
             context.harness, tally.agent, f"Allow {counted(len(rules), 'harmless command')}", rules, summary
         )
-        return [Found(finding, edit, edits.LOOSENS)]
+        return [Detection(finding, edit, edits.LOOSENS)]
 
     def _narrowest(self, head: tuple[str, ...]) -> str:
-        """The very command if it never varied, or else its head."""
+        """The narrowest allow rule: the very command if it never varied, or else its head."""
         shared, varies = self._forms[head]
         if varies:
             return f"Bash({' '.join(head)} *)"
@@ -129,7 +129,8 @@ class Risks:
                 if not self._guarded.decide("Read", {"file_path": action.text}).source:
                     self._context.tallies["risk secrets"].add(conversation, action)
             elif action.tool == "Bash" and action.ran and MAY_BE_RISKY.search(action.text):
-                verdict = self._risky.decide("Bash", given := {"command": action.text})
+                given = {"command": action.text}
+                verdict = self._risky.decide("Bash", given)
                 named = re.search(r"\(([^()]+): ([^()]+)\)$", verdict.source)
                 if (
                     verdict.action == "deny"
@@ -140,17 +141,19 @@ class Risks:
                     self._context.tallies[f"risk {named[1]}"].add(conversation, action)
                     self._seen.setdefault(named[1], set()).add(named[2])
 
-    def found(self) -> list[Found]:
+    def found(self) -> list[Detection]:
         context, found = self._context, []
         for risk, used in self._seen.items():
             named = " and ".join(f"`{text}`" for text in sorted(used))
             summary = f"The agent {risk} ({named}), and no rule guards that"
             finding = context.finding(f"risk {risk}", summary, "Have it ask first.", 3)
-            found.append(Found(finding, edits.add_rules(f"Ask before {named}", summary, ask=sorted(map(_rule, used)))))
+            found.append(
+                Detection(finding, edits.add_rules(f"Ask before {named}", summary, ask=sorted(map(_rule, used))))
+            )
         if context.tallies["risk secrets"].count:
             summary = "The agent read files of secrets, whose content went to the model"
             advice = "Change those secrets. Under `snaffle install`, such files can't be read."
-            found.append(Found(context.finding("risk secrets", summary, advice, 5)))
+            found.append(Detection(context.finding("risk secrets", summary, advice, 5)))
         return found
 
 
@@ -163,5 +166,5 @@ def _is_free(words: tuple[str, ...]) -> bool:
 
 
 def _policy(harness: Harness, rules: Iterable[Rule]) -> Policy:
-    """These rules alone, with no write scope."""
+    """A policy of these rules alone, with no write scope."""
     return Policy(rules, harness.root, harness.origin.home, write=("/",))

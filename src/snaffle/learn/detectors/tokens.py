@@ -11,8 +11,8 @@ from snaffle.learn import edits
 from snaffle.learn.commands import commands, main_command
 from snaffle.learn.conversation import Action, Conversation
 from snaffle.learn.instructions.statements import Section, sections
-from snaffle.learn.instructions.versions import Versions
-from snaffle.learn.tally import DetectorContext, Found, Tally
+from snaffle.learn.instructions.versions import InstructionVersions
+from snaffle.learn.tally import Detection, DetectorContext, Tally
 from snaffle.learn.wording import compact, share
 from snaffle.text import counted
 
@@ -25,7 +25,7 @@ FEWEST_CONVERSATIONS = 8
 ORDERS = re.compile(r"(?i)\b(must|always|mandatory|required|critical|important|before|after|security|safety)\b")
 NAME = re.compile(r"[\w./-]*(?:[a-z][A-Z]|\w[_.:-]\w|\w/)[\w./:-]*")
 LEAST_SHARE = 0.002
-"""Of all that was spent. Below it, huge outputs are not worth a change."""
+"""Huge outputs that cost less than this share of all spending are not worth a change."""
 WAITING_SHARE = 0.03
 POLLS = ("write_stdin", "BashOutput", "TaskOutput")
 FILES = "files"
@@ -43,7 +43,7 @@ class Topic:
 
 
 class AlwaysOn:
-    def __init__(self, context: DetectorContext, versions: Versions) -> None:
+    def __init__(self, context: DetectorContext, versions: InstructionVersions) -> None:
         self._context, self._versions = context, versions
         harness = context.harness
         self._paths = [each.path for each in harness.instructions if not each.globs and layout.in_project(each.path)]
@@ -65,14 +65,8 @@ class AlwaysOn:
                 tally = self._context.tallies[f"tokens always-on {path}"]
                 # Some of it is needed, so only what passes a usual length counts as lost.
                 extra = max(size - LONG_INSTRUCTIONS // 2 // CHARACTERS_A_TOKEN, 0) * calls
-                tally.add(
-                    conversation,
-                    sent,
-                    f"sent with {counted(calls, 'model call')}",
-                    "",
-                    extra,
-                    extra * conversation.cached_price,
-                )
+                said = f"sent with {counted(calls, 'model call')}"
+                tally.add(conversation, sent, said, tokens=extra, usd=extra * conversation.cached_price)
         if self._topics:
             touched = "\n".join(each.text for each in conversation.actions if each.kind != "finish").lower()
             for topic in self._topics:
@@ -80,7 +74,7 @@ class AlwaysOn:
                     topic.section.title.lower() in touched or sum(name in touched for name in topic.names) >= 2
                 )
 
-    def found(self) -> list[Found]:
+    def found(self) -> list[Detection]:
         context, found = self._context, []
         for path, tally in context.under("tokens always-on "):
             size = len(context.harness.files[path])
@@ -92,15 +86,11 @@ class AlwaysOn:
                 for each in self._topics
                 if each.path == path and each.needed <= SELDOM * context.conversations
             ]
-            moved = (
-                sorted(seldom, key=lambda each: -len(each.text))[:MOST_MOVED]
-                if context.conversations >= FEWEST_CONVERSATIONS
-                else []
-            )
+            moved = sorted(seldom, key=lambda each: -len(each.text))[:MOST_MOVED]
             key = f"tokens always-on {path}"
-            if not moved:
+            if not moved or context.conversations < FEWEST_CONVERSATIONS:
                 if size >= 2 * LONG_INSTRUCTIONS:
-                    found.append(Found(context.finding(key, summary, "Move what is seldom needed into skills.")))
+                    found.append(Detection(context.finding(key, summary, "Move what is seldom needed into skills.")))
                 continue
             saved = (
                 sum(len(each.text) - len(edits.skill_description(each.title, each.text)) for each in moved)
@@ -109,7 +99,7 @@ class AlwaysOn:
             summary += f", of which {saved:,} are seldom needed"
             finding = context.finding(key, summary, f"Move into skills: {'; '.join(each.title for each in moved)}.")
             edit = edits.move_to_skills(context.harness, path, [(each.title, each.text) for each in moved], summary)
-            found.append(Found(finding, edit, edits.CUTS, saved))
+            found.append(Detection(finding, edit, edits.CUTS, saved))
         return found
 
 
@@ -128,12 +118,12 @@ class Outputs:
         for at, action in enumerate(conversation.calls()):
             tokens = action.size // CHARACTERS_A_TOKEN * action.carried
             files = _files_read(action)
-            self.tokens[
-                "files read" if files else "command output" if action.tool == "Bash" else "other tools' output"
-            ] += tokens
+            kind = "command output" if action.tool == "Bash" else "other tools' output"
+            self.tokens["files read" if files else kind] += tokens
             said = f"about {action.size // CHARACTERS_A_TOKEN:,} tokens, sent {counted(action.carried, 'time')}"
             if action.size >= HUGE_OUTPUT and (source := FILES if files else _source(action)):
-                self._large.update(files if len(files) == 1 else ())
+                if len(files) == 1:
+                    self._large[files[0]] += 1
                 # Half of it would have done.
                 tallies[f"tokens output {source}"].add(conversation, action, said, "", tokens // 2, tokens // 2 * price)
             if at < OPENING_CALLS and not action.thread and action.outcome == "ok":
@@ -143,22 +133,16 @@ class Outputs:
                         conversation, action, said, "", action.tokens // len(files), action.usd / len(files)
                     )
 
-    def found(self) -> list[Found]:
+    def found(self) -> list[Detection]:
         context, found = self._context, []
         for source, tally in _costliest(context.under("tokens output "), 3):
             size = f"over {compact(HUGE_OUTPUT // CHARACTERS_A_TOKEN)} tokens"
-            summary, advice = (
-                f"{source} keeps printing {size} at a time",
-                "Tell the agent to narrow it, or to cut its output.",
-            )
+            summary = f"{source} keeps printing {size} at a time"
+            advice = "Tell the agent to narrow it, or to cut its output."
             if source == FILES:
-                if not (
-                    large := [
-                        f"`{path}`"
-                        for path, count in self._large.most_common()
-                        if count >= 3 and context.files.has(path)
-                    ]
-                ):
+                often = (path for path, count in self._large.most_common() if count >= 3)
+                large = [f"`{path}`" for path in often if context.files.has(path)]
+                if not large:
                     continue
                 summary = f"The agent keeps reading files of {size} whole, most often {large[0]}"
                 advice = f"Split them, or tell the agent to search them and read a part: {', '.join(large[:5])}."
@@ -167,7 +151,7 @@ class Outputs:
                 edit = edits.add_line(context.harness, tally.agent, f"Add a line: keep {source} short", line, summary)
                 plain = source != FILES and re.fullmatch(r"`[\w .:-]+`", source)
                 found.append(
-                    Found(context.finding(f"tokens output {source}", summary, advice), edit if plain else None)
+                    Detection(context.finding(f"tokens output {source}", summary, advice), edit if plain else None)
                 )
         usual = max(USUAL_AT_START * context.conversations, 4)
         for path, tally in _costliest(context.under("tokens start "), usual):
@@ -179,7 +163,7 @@ class Outputs:
                     if loaded
                     else "Put what it needs from there into the instructions."
                 )
-                found.append(Found(context.finding(f"tokens start {path}", summary, advice)))
+                found.append(Detection(context.finding(f"tokens start {path}", summary, advice)))
         return found
 
 
@@ -200,22 +184,22 @@ class Waiting:
                 said = f"a model call of {compact(action.tokens)} tokens"
                 self._context.tallies[self.KEY].add(conversation, action, said, "", action.tokens, action.usd)
 
-    def found(self) -> list[Found]:
+    def found(self) -> list[Detection]:
         tally = self._context.tallies[self.KEY]
         if tally.conversations < 2 or tally.tokens < WAITING_SHARE * self._tokens:
             return []
         summary = f"{share(tally.tokens, self._tokens)} of all tokens went on asking whether a command had finished"
         line = "Wait for a slow command in one call, with a long timeout or its own watch option. Do not poll it."
         edit = edits.add_line(self._context.harness, tally.agent, "Add a line: wait in one call", line, summary)
-        return [Found(self._context.finding(self.KEY, summary, line), edit)]
+        return [Detection(self._context.finding(self.KEY, summary, line), edit)]
 
 
 class Unused:
-    """The project's own skills, sub-agents and MCP servers. The user's may serve other projects."""
+    """The project's skills, sub-agents and MCP servers that are never used. The user's may serve other projects."""
 
     KEY = "tokens unused"
 
-    def __init__(self, context: DetectorContext, versions: Versions) -> None:
+    def __init__(self, context: DetectorContext, versions: InstructionVersions) -> None:
         self._context, self._versions, harness = context, versions, context.harness
         parts = [("skill", each.name, each.path, len(each.description)) for each in harness.skills if each.listed]
         parts += [("sub-agent", each.name, each.path, len(each.description)) for each in harness.subagents]
@@ -226,11 +210,9 @@ class Unused:
         self._offered: dict[tuple[str, str], Tally] = {part: Tally() for part in self._unused}
 
     def see(self, conversation: Conversation) -> None:
-        used = (
-            "\n".join(f"{each.tool} {each.text}" for each in conversation.actions if each.kind != "finish")
-            if self._unused
-            else ""
-        )
+        if not self._unused:
+            return
+        used = "\n".join(f"{each.tool} {each.text}" for each in conversation.actions if each.kind != "finish")
         for (kind, name), (path, size) in list(self._unused.items()):
             word = re.escape(name).replace(r"\-", "[-_]")
             if re.search(rf"(?m)(?:^(?:Skill|Agent) (?:\S+:)?|[/$]|mcp__){word}(?:__|(?![\w-]))", used):
@@ -242,7 +224,7 @@ class Unused:
                     conversation, offer, "offered, and not used", "", tokens, tokens * conversation.cached_price
                 )
 
-    def found(self) -> list[Found]:
+    def found(self) -> list[Detection]:
         idle = {
             part: self._offered[part]
             for part in self._unused
@@ -257,7 +239,7 @@ class Unused:
         kinds = " and ".join(counted(count, kind) for kind, count in Counter(kind for kind, _ in idle).items())
         names = ", ".join(name for _, name in list(idle)[:4]) + (", …" if len(idle) > 4 else "")
         advice = "Remove them, or say in each description when to use it."
-        return [Found(self._context.finding(self.KEY, f"The agent never used {kinds}: {names}", advice))]
+        return [Detection(self._context.finding(self.KEY, f"The agent never used {kinds}: {names}", advice))]
 
 
 def _movable(parts: list[Section]) -> Iterator[Section]:

@@ -8,7 +8,7 @@ from snaffle.learn import edits
 from snaffle.learn.commands import commands
 from snaffle.learn.conversation import Action, Conversation
 from snaffle.learn.instructions.steps import hook_text
-from snaffle.learn.tally import DetectorContext, Found
+from snaffle.learn.tally import Detection, DetectorContext
 from snaffle.text import counted
 
 KEY = "unchecked finish"
@@ -39,29 +39,26 @@ class Unchecked:
                     self._context.tallies[KEY].add(conversation, unchecked, f"then, with no check: {action.text}")
                 edited, unchecked = False, None
 
-    def found(self) -> list[Found]:
+    def found(self) -> list[Detection]:
         context, tally = self._context, self._context.tallies[KEY]
         if tally.count < max(FEWEST, LEAST_SHARE * self._turns) or tally.conversations < 2:
             return []
         summary = (
             f"The agent finished with no check after its last edit in {tally.count} of {counted(self._turns, 'turn')}"
         )
+        edit = None
         if max(self._checks.values(), default=0) < FEWEST:
-            return [
-                Found(context.finding(KEY, summary, "Give it a check to run: `snaffle init` finds yours.", MINUTES))
-            ]
-        (command, key), _ = self._checks.most_common(1)[0]
-        finding = context.finding(KEY, summary, f"Have a sensor run `{command}` at the finish.", MINUTES)
-        if any(sensor.when == "finish" for sensor in context.harness.sensors):
-            return [
-                Found(finding.model_copy(update={"advice": "You have a sensor for this. `snaffle install` runs it."}))
-            ]
-        return [
-            Found(finding, edits.add_sensor(context.harness, command, key, "finish", usual(self._endings), summary))
-        ]
+            advice = "Give it a check to run: `snaffle init` finds yours."
+        elif any(sensor.when == "finish" for sensor in context.harness.sensors):
+            advice = "You have a sensor for this. `snaffle install` runs it."
+        else:
+            (command, key), _ = self._checks.most_common(1)[0]
+            advice = f"Have a sensor run `{command}` at the finish."
+            edit = edits.add_sensor(context.harness, command, key, "finish", usual(self._endings), summary)
+        return [Detection(context.finding(KEY, summary, advice, MINUTES), edit)]
 
     def _may_check(self, action: Action) -> bool:
-        """Running the program, looking at the page, or handing over to a sub-agent may each be a check."""
+        """Whether a call may have checked the work, as running the program, an MCP tool or a sub-agent may."""
         if action.tool != "Bash":
             return action.tool == "Agent" or action.tool.startswith("mcp__")
         found = commands(action.text)
@@ -79,7 +76,7 @@ class Unchecked:
 
 
 def is_done(finish: Action) -> bool:
-    """A turn that ends in a question is not claimed to be done."""
+    """Whether the agent's last words claim that the work is done. A question does not."""
     return not finish.text.rstrip("*_ \n").endswith(("?", "\uff1f"))
 
 

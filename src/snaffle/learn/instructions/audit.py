@@ -1,4 +1,4 @@
-"""Holds each conversation against the instructions that it had. In doubt, an occasion is not counted."""
+"""Checks each conversation against the instructions that it had. An occasion that is in doubt is not counted."""
 
 import posixpath
 import re
@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
+from typing import Literal
 
 from snaffle.harness import layout
 from snaffle.learn import edits
@@ -15,9 +16,9 @@ from snaffle.learn.detectors.unchecked import is_done, usual
 from snaffle.learn.instructions.stale import dead_names, mentions
 from snaffle.learn.instructions.statements import Ban, Duty, Statement, describe, statements
 from snaffle.learn.instructions.steps import RequiredStep, hook_text
-from snaffle.learn.instructions.versions import Versions
-from snaffle.learn.report import Cost, Evidence, Finding, InstructionReport, Status
-from snaffle.learn.tally import DetectorContext, Found, brief
+from snaffle.learn.instructions.versions import InstructionVersions
+from snaffle.learn.report import Cost, Finding, InstructionReport, Quotation, Status
+from snaffle.learn.tally import Detection, DetectorContext, brief
 from snaffle.rules import Policy, Rule
 from snaffle.rules.rule import READERS, WRITERS
 from snaffle.text import counted
@@ -32,11 +33,11 @@ Occasion = tuple[Action, bool | None]
 
 
 @dataclass
-class Audited:
+class AuditedStatement:
     statement: Statement
     judge: Callable[[Conversation], Iterator[Occasion]] | None
     conversations: int = 0
-    """Those that had it."""
+    """The number of conversations that had this instruction."""
     kept: int = 0
     unclear: int = 0
     endings: Counter[str] = field(default_factory=Counter)
@@ -47,20 +48,20 @@ class Audited:
         return f"instruction {describe(check) if isinstance(check, Duty) else brief(self.statement.text, 200)}"
 
 
-class Audit:
-    def __init__(self, context: DetectorContext, versions: Versions, more: Sequence[Statement] = ()) -> None:
+class InstructionAudit:
+    def __init__(self, context: DetectorContext, versions: InstructionVersions, more: Sequence[Statement] = ()) -> None:
         """`more` are statements to which a model has given checks."""
         self._context, self._versions = context, versions
         self._parsed = lru_cache(maxsize=16)(self._parse)
-        self._audited: list[Audited] = []
+        self._audited: list[AuditedStatement] = []
         seen: set[tuple[str, Ban | Duty]] = set()
         lines = {(each.path, each.line) for each in more}
         parsed = [each for each in todays_statements(context) if (each[0].path, each[0].line) not in lines]
         for each, always_on in (*parsed, *((each, True) for each in more)):
             if not (each.check and always_on):
-                self._audited.append(Audited(each, None))
+                self._audited.append(AuditedStatement(each, None))
             elif (each.path, each.check) not in seen:
-                self._audited.append(Audited(each, self._judge(each.check)))
+                self._audited.append(AuditedStatement(each, self._judge(each.check)))
                 seen.add((each.path, each.check))
         self._dead = list(dead_names(context.harness, context.files))
 
@@ -87,7 +88,7 @@ class Audit:
         content = self._versions.seen_by(conversation, statement.path)
         return bool(content and {statement.text, statement.check} & self._parsed(statement.path, content))
 
-    def found(self) -> list[Found]:
+    def found(self) -> list[Detection]:
         broken = {each.key: each for each in self._audited if self._broken(each)}
         return [*map(self._explain, broken.values()), *self._out_of_date()]
 
@@ -107,19 +108,17 @@ class Audit:
             )
         return sorted(found, key=lambda each: (each.path, each.line))
 
-    def _broken(self, audited: Audited) -> int:
+    def _broken(self, audited: AuditedStatement) -> int:
         return self._context.tallies[audited.key].count if audited.conversations else 0
 
-    def _report(self, audited: Audited) -> InstructionReport:
+    def _report(self, audited: AuditedStatement) -> InstructionReport:
         statement, broken = audited.statement, self._broken(audited)
         status: Status = "can't tell"
         if not audited.judge:
             detail = "No tool call shows whether it is kept."
         elif broken:
-            status, detail = (
-                "broken",
-                f"Broken {counted(broken, 'time')}, kept {audited.kept}, and unclear {audited.unclear}.",
-            )
+            status = "broken"
+            detail = f"Broken {counted(broken, 'time')}, kept {audited.kept}, and unclear {audited.unclear}."
         elif audited.kept:
             status, detail = "followed", f"Kept {counted(audited.kept, 'time')}, and unclear {audited.unclear}."
         elif audited.unclear:
@@ -127,10 +126,8 @@ class Audit:
         elif audited.conversations:
             status, detail = "never applied", f"It did not come up in {counted(audited.conversations, 'conversation')}."
         elif self._versions.is_tracked(statement.path):
-            status, detail = (
-                "never applied",
-                "No conversation had it: it is newer, or in a file that the agent does not load.",
-            )
+            status = "never applied"
+            detail = "No conversation had it: it is newer, or in a file that the agent does not load."
         else:
             detail = "Git does not have this file, so what it said then is not known."
         evidence = self._context.tallies[audited.key].evidence[::-1] if broken else []
@@ -145,15 +142,13 @@ class Audit:
             evidence=evidence,
         )
 
-    def _explain(self, audited: Audited) -> Found:
+    def _explain(self, audited: AuditedStatement) -> Detection:
         context, statement, check = self._context, audited.statement, audited.statement.check
         where, broken, edit = f"{statement.path}:{statement.line}", self._broken(audited), None
         if isinstance(check, Ban):
             summary = f'{where} was broken {counted(broken, "time")}: "{brief(statement.text, 90)}"'
-            advice, ruled = (
-                "Make it a rule, which the agent can't overlook.",
-                {rule.text for rule in context.harness.rules},
-            )
+            advice = "Make it a rule, which the agent can't overlook."
+            ruled = {rule.text for rule in context.harness.rules}
             deny, ask = ([rule for rule in rules if rule not in ruled] for rules in (check.deny, check.ask))
             edit = edits.add_rules(f"Enforce {where} by a rule", summary, deny=deny, ask=ask) if deny or ask else None
         else:
@@ -163,27 +158,22 @@ class Audit:
             advice = "Make it a sensor, which runs whether or not the agent remembers."
             if check.verb == "run" and check.moment != "start" and not check.target.startswith("/"):
                 key, endings = commands(check.target)[0].key, usual(audited.endings)
-                edit = edits.add_sensor(
-                    context.harness,
-                    check.target,
-                    key,
-                    "finish" if check.moment == "finish" else "commit",
-                    endings,
-                    summary,
-                )
+                when: Literal["commit", "finish"] = "finish" if check.moment == "finish" else "commit"
+                edit = edits.add_sensor(context.harness, check.target, key, when, endings, summary)
             else:
                 advice = "Move it to the top of the file, or drop it if it no longer matters."
-        return Found(context.finding(audited.key, summary, advice, MINUTES), edit)
+        return Detection(context.finding(audited.key, summary, advice, MINUTES), edit)
 
-    def _out_of_date(self) -> Iterator[Found]:
+    def _out_of_date(self) -> Iterator[Detection]:
         """Dead names that no conversation has tripped over yet."""
         context = self._context
         for dead in {(each.path, each.fault): each for each in reversed(self._dead)}.values():
             if f"failure path {dead.name}" not in context.tallies:
                 where = f"{dead.path}:{dead.line}"
-                summary = f"{where} is out of date: {dead.fault}" + (
-                    f"; the file is `{dead.right}`" if dead.right else ""
-                )
+                summary, edit = f"{where} is out of date: {dead.fault}", None
+                if dead.right:
+                    summary += f"; the file is `{dead.right}`"
+                    edit = edits.mend(context.harness, dead.path, dead.name, dead.right, summary)
                 finding = Finding(
                     key=f"stale {dead.path} {dead.fault}",
                     kind="stale",
@@ -192,12 +182,9 @@ class Audit:
                     count=1,
                     conversations=0,
                     cost=Cost(minutes=0.5),
-                    evidence=[Evidence(run="", time=0, quote=brief(dead.text, 300), result=where)],
+                    evidence=[Quotation(run="", time=0, quote=brief(dead.text, 300), result=where)],
                 )
-                yield Found(
-                    finding,
-                    edits.mend(context.harness, dead.path, dead.name, dead.right, summary) if dead.right else None,
-                )
+                yield Detection(finding, edit)
 
     def _parse(self, path: str, content: bytes) -> set[object]:
         found = statements(path, content, self._context.files, every=True)
@@ -215,7 +202,7 @@ class Audit:
 
 
 def todays_statements(context: DetectorContext, every: bool = False) -> Iterator[tuple[Statement, bool]]:
-    """Each with whether it is always on. The user's own files are about every project, and are left out."""
+    """The statements in the project's own instruction files, each with whether it is always on."""
     for part in context.harness.instructions:
         if layout.in_project(part.path):
             for statement in statements(part.path, context.harness.files[part.path], context.files, every):
@@ -223,7 +210,7 @@ def todays_statements(context: DetectorContext, every: bool = False) -> Iterator
 
 
 def _ban_occasions(ban: Ban, policy: Policy, conversation: Conversation) -> Iterator[Occasion]:
-    """A banned call breaks it. A conversation that used the same program or tool without one kept it."""
+    """Each call that breaks a ban. A conversation that used the same program or tool with no such call kept it."""
     patterns = [rule.pattern for rule in policy.rules]
     programs = {rule.pattern.split()[0] for rule in policy.rules if rule.tool == "Bash" and rule.pattern}
     on_files = any(rule.tool != "Bash" for rule in policy.rules)
@@ -252,35 +239,38 @@ def _ban_occasions(ban: Ban, policy: Policy, conversation: Conversation) -> Iter
 
 
 def _duty_occasions(step: RequiredStep, hooked: set[str], conversation: Conversation) -> Iterator[Occasion]:
-    """It is skipped only if code was changed and the step was not taken at any time since the first such change."""
+    """Each moment at which a step was due. It is skipped only if it was not taken since code was first changed."""
     moment = step.duty.moment
     words: set[str] = set()
     changed = in_doubt = False
     sees_sub_agents = any(action.thread for action in conversation.actions)
     said = ""
     for action in conversation.actions:
-        said = action.text if action.kind == "prompt" else said
+        if action.kind == "prompt":
+            said = action.text
         if action.edited_code and not changed:
             if moment == "start":
                 yield action, step.is_taken(words) or (None if in_doubt else False)
                 return
             changed, in_doubt = True, False
-            words = set() if step.duty.verb == "run" else words
+            if step.duty.verb == "run":
+                words = set()
         in_doubt = (
             in_doubt
             or (action.tool == "Agent" and not sees_sub_agents)
             or (action.outcome == "refused" and action.tool == "Bash")
         )
-        reached = ["finish"] if action.kind == "finish" and is_done(action) else []
+        reached = moment == "finish" and action.kind == "finish" and is_done(action)
         words |= step.words_in(action, None)
         for command in commands(action.text) if action.tool == "Bash" and action.ran else ():
             if not (trigger := TRIGGERS.get(command.name)):
-                words |= set() if reached else step.words_in(action, command)
+                if not reached:
+                    words |= step.words_in(action, command)
                 in_doubt = in_doubt or step.may_take(command)
             elif action.outcome == "ok" and action.in_project and "--dry-run" not in command.words:
                 in_doubt = in_doubt or trigger in hooked
-                reached += [trigger] if trigger == moment else []
-        if changed and moment in reached:
+                reached = reached or trigger == moment
+        if changed and reached:
             yield action, step.is_taken(words) or (None if in_doubt or WAIVES.search(said) else False)
             changed, words = False, set()
 

@@ -53,7 +53,7 @@ def mentions(harness: Harness, project: Project, path: str) -> list[tuple[str, i
 
 
 def dead_names(harness: Harness, project: Project) -> Iterator[DeadName]:
-    """What lint calls dead, where more speaks for it. Most names that are not on disk are only examples."""
+    """The names that `lint` calls dead, where there is further evidence. Most names not on disk are only examples."""
     always_on = {each.path for each in harness.instructions if not each.globs}
     for fault in check_instructions(harness, project):
         text = harness.files[fault.path].decode(errors="replace").split("\n")[fault.line - 1]

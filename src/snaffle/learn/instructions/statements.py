@@ -106,7 +106,7 @@ class Block:
 
 
 def statements(path: str, content: bytes, project: Project, every: bool = False) -> list[Statement]:
-    """Those that give an order in English, or with `every` all of the prose, in the order of the file."""
+    """A file's statements in order: those that give an order in English or, with `every`, all of its prose."""
     blocks = list(_blocks(content))
     checked = [*_duties(path, blocks), *_bans(path, content, blocks, project)]
     lines = {each.line for each in checked}
@@ -119,7 +119,7 @@ def statements(path: str, content: bytes, project: Project, every: bool = False)
 
 
 def sections(content: bytes) -> list[Section]:
-    """Each heading's, outer ones first. A title that heads the whole file has none."""
+    """The section of each heading, outer ones first. The file's first heading is its title, and has none."""
     headings = [each for each in _blocks(content) if each.kind == "heading"]
     lines, found = re.findall(rb"[^\n]*\n|[^\n]+", content), []
     for at, heading in enumerate(headings):
@@ -162,7 +162,7 @@ def _is_order(text: str) -> bool:
 
 
 def _duties(path: str, blocks: list[Block]) -> Iterator[Statement]:
-    """A moment comes from the sentence itself, from the line that leads into a list or code, or from the heading."""
+    """The required steps. A step's moment is in its sentence, in the lead-in to a list or code, or in the heading."""
     of_heading = of_lead = None
     comment = ""
     for block in blocks:
@@ -189,7 +189,7 @@ def _duties(path: str, blocks: list[Block]) -> Iterator[Statement]:
 
 
 def _demands(sentence: str, moment: Moment, listed: bool) -> Iterator[Duty]:
-    """In a list of steps, an item may be a bare command."""
+    """The duties that a sentence states. In a list of steps, an item may be a bare command."""
     if RUN.search(sentence) or (listed and re.match(r"(?:[\w ]{1,20}: )?`", sentence)):
         yield from (Duty(moment, "run", step) for span in markdown.SPAN.findall(sentence) for step in _steps(span))
     for verb, file in VERB.findall(sentence):
@@ -243,8 +243,8 @@ def _bans(path: str, content: bytes, blocks: list[Block], project: Project) -> I
 
 
 def _rule_against(wrong: str, right: str) -> str:
-    """For "use this, not that". Where the two share a program, only that very command is meant."""
-    if not re.fullmatch(r"[\w .:-]+", wrong) or wrong.split()[:1] == [] or wrong.split()[0] not in COMMON_PROGRAMS:
+    """The deny rule for "use RIGHT, not WRONG". Where the two share a program, only that very command is denied."""
+    if not re.fullmatch(r"[\w .:-]+", wrong) or not wrong.strip() or wrong.split()[0] not in COMMON_PROGRAMS:
         return ""
     if f"{right} ".startswith(f"{wrong} ") or f" {wrong} " in f" {right} ":
         return ""

@@ -36,7 +36,7 @@ class RequiredStep:
         return cls(duty, frozenset(names), parts, frozenset(UMBRELLAS) - tasks.keys())
 
     def may_take(self, command: ShellCommand) -> bool:
-        """A tool of a like name, as `gofmt` for `fmt`, a script, or a task whose steps are not known."""
+        """Whether a command might take the step: a like name (`gofmt` for `fmt`), a script, or an unknown task."""
         if self.duty.verb != "run" or command.looks:
             return False
         alike = any(name in command.name for name in self.names if len(name) > 2) and not command.name.startswith(
@@ -70,7 +70,7 @@ def hook_text(project: Project, moment: str) -> str:
 
 
 def _stem(word: str) -> str:
-    """`test:unit` may be all that a change needed, so it counts as `test`."""
+    """A task's name up to its colon. `test:unit` may be all that a change needed, so it counts as `test`."""
     return word.partition(":")[0]
 
 

@@ -13,14 +13,14 @@ from snaffle.learn.edits import CLAUDE_FILES
 from snaffle.vendors import VENDORS
 
 
-class Versions:
+class InstructionVersions:
     def __init__(self, harness: Harness) -> None:
         self._harness = harness
         self._logs: dict[str, list[tuple[float, str]]] = {}
         self._content = lru_cache(maxsize=32)(self._show)
 
     def at(self, conversation: Conversation, path: str) -> bytes | None:
-        """None if the file was not there. One that git does not have counts from when it was last saved."""
+        """A file's content when the conversation began, or None. An untracked file counts from its last change."""
         real = self._harness.origin.real(path)
         if not (log := self._log(real)):
             file = (self._harness.root / real) if not real.startswith("~") else self._harness.origin.home / real[2:]
@@ -63,7 +63,7 @@ class Versions:
         return log[0][0] <= conversation.started if log else self.at(conversation, path) is not None
 
     def _loaded(self, conversation: Conversation) -> dict[str, bytes]:
-        """The first of these groups that has a file is the one that the agent reads."""
+        """The instruction files that the agent loaded: those of the first group in which any file existed."""
         claude = (*CLAUDE_FILES, "CLAUDE.local.md")
         groups = {
             "claude": (claude, ("AGENTS.md",)),
