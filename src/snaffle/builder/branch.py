@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
-from snaffle.builder.plan import Item
+from snaffle.builder.plan import PlanItem
 from snaffle.errors import InputError
 from snaffle.git import ask, git, names
 from snaffle.text import some
@@ -36,7 +36,7 @@ class Branch:
     def log(self, until: str, count: int) -> str:
         return ask(self.project, "log", f"-{count}", "--no-show-signature", "--format=%h %s", until)
 
-    def commit(self, item: Item, base: str, start: str, changes: Iterable[Change]) -> str:
+    def commit(self, item: PlanItem, base: str, start: str, changes: Iterable[Change]) -> str:
         """One commit on `base`, with the files of `start` and these changes."""
         entries = {change.path: change.after for change in changes}
         with draft_on(self.project, start, entries) as draft:
@@ -46,8 +46,8 @@ class Branch:
                 tree.write(path, entries[path])
             return draft.commit([*tracked, *draft.unignored()], _message(item), base)
 
-    def moved(self, item: Item, commit: str, base: str) -> tuple[str, list[str]]:
-        """The commit on another base, and the files in which it then has conflict markers."""
+    def moved(self, item: PlanItem, commit: str, base: str) -> tuple[str, list[str]]:
+        """Rebase a commit onto `base`. Returns the new commit, and the files that have conflict markers."""
         if ask(self.project, "rev-parse", f"{commit}^") == base:
             return commit, []
         merge = ("merge-tree", "--write-tree", "--name-only", "--no-messages", "-z", base, commit)
@@ -64,11 +64,11 @@ class Branch:
         self.require_free()
         git(self.project, "update-ref", f"refs/heads/{self.name}", commit, base)
 
-    def aside(self, item: Item) -> str:
+    def aside(self, item: PlanItem) -> str:
         """The branch of a task's latest attempt, until it is accepted."""
         return f"{self.name}.{item.key}"
 
-    def keep(self, item: Item, commit: str | None) -> None:
+    def keep(self, item: PlanItem, commit: str | None) -> None:
         reference = f"refs/heads/{self.aside(item)}"
         if reference not in self._checked_out():
             git(self.project, "update-ref", *((reference, commit) if commit else ("-d", reference)))
@@ -89,7 +89,7 @@ def require_repository(project: Path) -> None:
 
 
 def clean_head(project: Path, but: Collection[Path]) -> str:
-    """HEAD, which is empty before the first commit."""
+    """HEAD's commit, or "" before the first one. Refuses uncommitted changes outside the paths in `but`."""
     top = Path(ask(project, "rev-parse", "--show-toplevel"))
     status = git(project, "--no-optional-locks", "status", "--porcelain", "-z", "--no-renames", "-uall", ".")
     changed = [line[3:] for line in names(os.fsdecode(status))]
@@ -103,6 +103,6 @@ def first_commit(project: Path) -> str:
     return commit_tree(project, git(project, "mktree").decode().strip(), "", "Start the project\n")
 
 
-def _message(item: Item) -> str:
-    """Never the generator's own words, since the evaluator can read the log."""
+def _message(item: PlanItem) -> str:
+    """A task's commit message. It has none of the generator's words, since the evaluator can read the log."""
     return f"{item.title}\n\n{TRAILER}: {item.key}\n"

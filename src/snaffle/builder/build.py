@@ -10,11 +10,11 @@ from itertools import count
 from pathlib import Path
 
 from snaffle.builder.branch import Branch, clean_head, first_commit, require_repository
-from snaffle.builder.plan import NAME, Item, Plan, is_plan, load_plan
+from snaffle.builder.plan import NAME, BuildPlan, PlanItem, is_plan, load_plan
 from snaffle.builder.planning import make_plan, read_spec
 from snaffle.builder.progress import BuildProgress
-from snaffle.builder.report import Ending, Report, task_reports
-from snaffle.builder.roles import Role, Roles
+from snaffle.builder.report import BuildStatus, Report, task_reports
+from snaffle.builder.roles import BuildRoles, Role
 from snaffle.builder.rounds import BuildContext, Rounds
 from snaffle.errors import InputError, OverBudgetError, SnaffleError
 from snaffle.files import atomic_write, lock_folder
@@ -39,11 +39,11 @@ class Options(Limits):
 
 class Build:
     def __init__(self, source: Path, harness: Harness, options: Options) -> None:
-        """All that can be wrong with the input is found here, before a model is started."""
+        """Check all of the input, before any model is started."""
         self.source, self.harness, self.options = source.resolve(), harness, options
         self.file = self.source if is_plan(source) else self.source.with_name(NAME)
         self.spec = "" if is_plan(source) else read_spec(source)
-        self._plan = load_plan(self.file) if self.file.exists() or is_plan(source) else Plan((), self.spec)
+        self._plan = load_plan(self.file) if self.file.exists() or is_plan(source) else BuildPlan((), self.spec)
         self._complaint = ""
         require_repository(harness.root)
         made_from = self._plan.spec if self.file.suffix.lower() == ".json" else ""
@@ -62,7 +62,7 @@ class Build:
             models = [runner.model for runner in runners.values()]
             job = JobState.start(runners["generator"].store, progress.job, self.options, models, "build")
             enlisted = {role: job.enlist(runner, self.folder, self.file) for role, runner in runners.items()}
-            roles, meter = Roles(self.harness, enlisted, job.workers), job.meter
+            roles, meter = BuildRoles(self.harness, enlisted, job.workers), job.meter
             try:
                 if not self.file.exists():
                     await self._make_plan(roles, progress)
@@ -80,7 +80,7 @@ class Build:
         """The plan and how far it has got. Nothing is run."""
         return self._report(self._progress(), Usage(), None)
 
-    def plan(self) -> Plan:
+    def plan(self) -> BuildPlan:
         """The plan as its file has it now. While an edit leaves it broken, the last valid one holds."""
         try:
             self._plan = load_plan(self.file)
@@ -90,7 +90,7 @@ class Build:
             self._complaint = str(error)
         return self._plan
 
-    async def _make_plan(self, roles: Roles, progress: BuildProgress) -> None:
+    async def _make_plan(self, roles: BuildRoles, progress: BuildProgress) -> None:
         log.info("Planning.")
         fault = await make_plan(roles, self.spec, progress.start, self.file, progress.plans)
         progress.plans += 1
@@ -100,8 +100,8 @@ class Build:
         log.info("The plan is in %s, with %d tasks. You can edit it at any time.", self.file, len(self.plan().items))
 
     async def _work(self, context: BuildContext, meter: Meter) -> None:
-        running: dict[asyncio.Task[bool], Item] = {}
-        waiting: list[Item] = []
+        running: dict[asyncio.Task[bool], PlanItem] = {}
+        waiting: list[PlanItem] = []
         try:
             while True:
                 items, accepted = self.plan().items, context.branch.done()
@@ -123,7 +123,7 @@ class Build:
             raise
 
     def _progress(self) -> BuildProgress:
-        """Once the branch is gone, as after it was merged and deleted, the same command is a new build."""
+        """The saved progress, or a new build's. Once the branch is deleted, the same command starts anew."""
         project, saved = self.harness.root, BuildProgress.load(self.folder)
         if saved and saved.branch and tip(project, saved.branch):
             return saved
@@ -149,7 +149,9 @@ class Build:
     def _report(self, progress: BuildProgress, usage: Usage, stopped: str | None) -> Report:
         done = Branch(self.harness.root, progress.branch, progress.start).done() if progress.branch else {}
         tasks = task_reports(self._plan, progress, done)
-        unfinished: Ending = "over_budget" if stopped else "planned" if self.options.plan_only else "needs_human"
+        unfinished: BuildStatus = "planned" if self.options.plan_only else "needs_human"
+        if stopped:
+            unfinished = "over_budget"
         return Report(
             status="done" if {task.status for task in tasks} == {"done"} else unfinished,
             stopped=stopped,

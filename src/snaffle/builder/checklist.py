@@ -22,7 +22,7 @@ class ChecklistItem:
 
 
 def read_checklist(content: bytes) -> list[dict[str, Any]]:
-    """A step comes after the one before it, unless it says "After:" with other steps' numbers, or "none"."""
+    """The open steps as tasks. Each follows the one before, unless its "After:" gives other numbers, or "none"."""
     entries = dict(enumerate(_entries(content), 1))
     labelled = {number: _labelled(entry) for number, entry in entries.items() if not entry.done}
     steps = {number: fields for number, fields in labelled.items() if fields["step"]}
@@ -55,7 +55,8 @@ def _entries(content: bytes) -> list[ChecklistItem]:
             else:
                 current.parts[-1] += f" {line.strip()}"
         elif found := start.fullmatch(line):
-            entries.append(current := ChecklistItem(len(found[1]), found[2].lower() == "x", [found[3]]))
+            current = ChecklistItem(len(found[1]), found[2].lower() == "x", [found[3]])
+            entries.append(current)
         else:
             current = None
     return entries

@@ -1,4 +1,4 @@
-"""The evaluator writes a check for each criterion. It is snaffle that runs them, so its word alone passes nothing."""
+"""The evaluator writes a check for each criterion. snaffle runs the checks, so the model's word passes nothing."""
 
 import json
 from collections.abc import Mapping
@@ -8,25 +8,26 @@ from typing import Any, NamedTuple
 from pydantic import BaseModel, ValidationError
 
 from snaffle.builder.generation import plan_files
-from snaffle.builder.plan import Item, Plan
+from snaffle.builder.plan import BuildPlan, PlanItem
 from snaffle.builder.progress import CheckEvidence, TaskState
-from snaffle.builder.roles import NOTES, Roles
+from snaffle.builder.roles import NOTES, BuildRoles
 from snaffle.errors import InputError
 from snaffle.harness.settings import SensorSettings, Walk
 from snaffle.jobs.roles import NoAnswerError
 from snaffle.sensors.browser import command
 from snaffle.task import Task
+from snaffle.versioned import explain_error
 
 FILE = "checks.json"
 
 
-class Check(Walk):
+class CriterionCheck(Walk):
     criterion: int
     objection: str = ""
 
 
 class WrittenChecks(BaseModel):
-    checks: list[Check]
+    checks: list[CriterionCheck]
 
 
 class Evaluation(NamedTuple):
@@ -34,18 +35,18 @@ class Evaluation(NamedTuple):
     objections: list[CheckEvidence]
 
 
-async def evaluate(roles: Roles, item: Item, effort: TaskState, plan: Plan) -> Evaluation:
-    """It gets the task and the commit, and nothing that the generator said or thought."""
+async def evaluate(roles: BuildRoles, item: PlanItem, state: TaskState, plan: BuildPlan) -> Evaluation:
+    """Ask the evaluator for checks. It sees the task and the commit, and nothing that the generator said."""
     criteria = "\n".join(f"{number}. {each}" for number, each in enumerate(item.criteria, 1))
     prompt = f"The task:\n{item.task.instruction}\n\nThe criteria:\n{criteria}"
     files = plan_files(plan) | {f"{NOTES}/try.sh": f"exec {command()} {NOTES}/{FILE}\n".encode()}
-    if effort.checks:
-        earlier = [each.model_dump(exclude_defaults=True) for each in effort.checks]
+    if state.checks:
+        earlier = [each.model_dump(exclude_defaults=True) for each in state.checks]
         files[f"{NOTES}/earlier-{FILE}"] = json.dumps(earlier, indent=1).encode()
         prompt += f"\n\nAn earlier attempt was judged with {NOTES}/earlier-{FILE}. Ask no less than that did."
-    task = Task(prompt, item.id, project_commit=effort.candidate, uncommitted=files)
+    task = Task(prompt, item.id, project_commit=state.candidate, uncommitted=files)
     try:
-        return await roles.consult("evaluator", task, effort.rounds, FILE, partial(_read, item))
+        return await roles.consult("evaluator", task, state.rounds, FILE, partial(_read, item))
     except NoAnswerError as error:
         seen = f"There is no evidence, because the evaluator gave no valid check: {error}"
         return Evaluation(
@@ -53,12 +54,11 @@ async def evaluate(roles: Roles, item: Item, effort: TaskState, plan: Plan) -> E
         )
 
 
-def _read(item: Item, written: Mapping[str, Any]) -> Evaluation:
+def _read(item: PlanItem, written: Mapping[str, Any]) -> Evaluation:
     try:
         checks = [check for check in WrittenChecks.model_validate(written).checks if check.steps or check.objection]
     except ValidationError as failure:
-        faults = (f"{'.'.join(map(str, error['loc']))}: {error['msg']}" for error in failure.errors()[:5])
-        raise InputError(f"{FILE}: {'; '.join(faults)}.") from None
+        raise InputError(f"{FILE}: {explain_error(failure, 5)}.") from None
     criteria = dict(enumerate(item.criteria, 1))
     if {check.criterion for check in checks} != criteria.keys():
         raise InputError(f"{FILE} needs a check with steps for each criterion from 1 to {len(criteria)}, and no other.")

@@ -11,7 +11,7 @@ from hashlib import sha256
 from pathlib import Path
 
 from snaffle.builder.branch import Branch
-from snaffle.builder.plan import Item
+from snaffle.builder.plan import PlanItem
 from snaffle.builder.progress import CheckEvidence
 from snaffle.errors import InputError
 from snaffle.files import atomic_write
@@ -36,7 +36,7 @@ from snaffle.workspace.tree import Entry
 
 MARKER = re.compile(rb"(?m)^(<{7}|>{7}) [0-9a-f]{40}")
 Checks = Sequence[tuple[str, SensorSettings]]
-"""Each with the id of its task."""
+"""Checks, each with the id of its task."""
 
 
 @dataclass(frozen=True)
@@ -45,12 +45,12 @@ class CommitInspection:
     runner: Runner
     branch: Branch
     folder: Path
-    item: Item
+    item: PlanItem
     commit: str
     round: int
 
     async def sensors(self) -> list[CheckEvidence]:
-        """The harness's own, and the task's `check`."""
+        """Run the harness's sensors and the task's `check`."""
         async with self._context("sensors") as (context, _, entries):
             if marked := [path for path, entry in entries.items() if entry and MARKER.search(entry.content)]:
                 return [
@@ -75,7 +75,7 @@ class CommitInspection:
         ]
 
     async def checks(self, checks: Checks) -> list[CheckEvidence]:
-        """Each starts from the commit's own files, whatever the one before has written."""
+        """Run the checks. Each starts from the commit's own files, whatever the one before has written."""
         if not checks:
             return []
         for _, check in checks:
@@ -96,7 +96,7 @@ class CommitInspection:
 
     @asynccontextmanager
     async def _context(self, purpose: str) -> AsyncIterator[tuple[SensorContext, Sandbox, Mapping[str, Entry | None]]]:
-        """The commit's changes lie on its parent, so that a sensor can tell new failures from old."""
+        """A sandbox with the commit's changes on top of its parent, so a sensor can tell new failures from old."""
         harness, runner, store = self.harness, self.runner, self.runner.store
         parent, tree = ask(harness.root, "rev-parse", f"{self.commit}^", f"{self.commit}^{{tree}}").split()
         task = Task(f"{tree} {purpose}", self.item.id, check=self.item.task.check, project_commit=parent)

@@ -23,7 +23,7 @@ OWN_KEYS = ("after", "criteria")
 
 
 @dataclass(frozen=True)
-class Item:
+class PlanItem:
     task: Task
     after: tuple[str, ...]
     criteria: tuple[str, ...]
@@ -34,12 +34,12 @@ class Item:
 
     @property
     def key(self) -> str:
-        """Another instruction is another task, even under an id that is done."""
+        """The task's identity on the branch. A changed instruction makes a new task, even under the same id."""
         return f"{slug(self.id)}-{sha256(repr((self.id, self.task.instruction)).encode()).hexdigest()[:8]}"
 
     @property
     def terms(self) -> str:
-        """Stands for all that it is accepted by."""
+        """A hash of the criteria and the check."""
         return sha256(repr((self.criteria, self.task.check)).encode()).hexdigest()[:16]
 
     @property
@@ -48,15 +48,15 @@ class Item:
         return line if len(line) <= 72 else f"{line[:71]}…"
 
     def fields(self) -> dict[str, Any]:
-        """What a model may see of it."""
+        """The fields that a model may see."""
         about = {"id": self.id, "instruction": self.task.instruction, "after": self.after, "criteria": self.criteria}
         return about | ({"check": self.task.check} if self.task.check else {})
 
 
 @dataclass(frozen=True)
-class Plan:
-    items: tuple[Item, ...]
-    """Each comes later than those that it waits for."""
+class BuildPlan:
+    items: tuple[PlanItem, ...]
+    """The tasks, each after those that it waits for."""
     spec: str = ""
     """The text that it was made from."""
 
@@ -74,7 +74,7 @@ def read_bytes(path: Path) -> bytes:
         raise InputError(f"{path} can't be read: {error.strerror}. Name a spec, a {NAME} or a PLAN.md.") from None
 
 
-def load_plan(path: Path) -> Plan:
+def load_plan(path: Path) -> BuildPlan:
     content = read_bytes(path)
     if path.suffix.lower() == ".json":
         return read_plan(read_json(str(path), content).data, str(path))
@@ -89,11 +89,13 @@ def load_plan(path: Path) -> Plan:
     names = {
         number: name if [*names.values()].count(name) == 1 else f"{name}-{number}" for number, name in names.items()
     }
-    items = (Item(replace(i.task, id=names[i.id]), tuple(names[n] for n in i.after), i.criteria) for i in plan.items)
-    return Plan(tuple(items), spec)
+    items = (
+        PlanItem(replace(i.task, id=names[i.id]), tuple(names[n] for n in i.after), i.criteria) for i in plan.items
+    )
+    return BuildPlan(tuple(items), spec)
 
 
-def read_plan(written: Mapping[str, Any], place: str) -> Plan:
+def read_plan(written: Mapping[str, Any], place: str) -> BuildPlan:
     fields = {key.strip().lower(): value for key, value in written.items()}
     if fields.get("version", VERSION) != VERSION:
         raise InputError(
@@ -105,21 +107,20 @@ def read_plan(written: Mapping[str, Any], place: str) -> Plan:
     if len(tasks) > MAX_TASKS:
         raise InputError(f"{place} holds {len(tasks):,} tasks, past the limit of {MAX_TASKS:,}. Split the plan.")
     items = [_item(each, f"{place}: task {number}") for number, each in enumerate(tasks, 1)]
-    return Plan(_in_order(items, place), str(fields.get("spec") or ""))
+    return BuildPlan(_in_order(items, place), str(fields.get("spec") or ""))
 
 
 def slug(text: str) -> str:
     return "-".join(re.findall(r"[^\W_]+", text.lower()))[:40].strip("-") or "task"
 
 
-def _item(written: object, place: str) -> Item:
+def _item(written: object, place: str) -> PlanItem:
     if not isinstance(written, dict):
         raise InputError(f'{place} is not an object. Write it as {{"instruction": "…", "criteria": ["…"]}}.')
     task = read_task(written, place, "")
     extra = {key.strip().lower(): value for key, value in task.extra.items()}
     for key in extra.keys() - OWN_KEYS:
-        meant = "criteria" if "criteri" in key else "after" if key.startswith(("depend", "needs")) else None
-        if meant := meant or nearest(key, OWN_KEYS, cutoff=0.75):
+        if meant := _probably_meant(key):
             raise InputError(f'{place}: "{key}" would be ignored. Rename it to "{meant}".')
     if task.project_commit:
         raise InputError(f'{place}: a build starts from your HEAD. Remove "project_commit".')
@@ -127,18 +128,28 @@ def _item(written: object, place: str) -> Item:
     if len(criteria) > MAX_CRITERIA:
         raise InputError(f"{place} has {len(criteria)} criteria, past the limit of {MAX_CRITERIA}. Split the task.")
     task = replace(task.blind(), id=task.id or slug(task.instruction))
-    return Item(task, after, criteria or (() if task.check else (task.instruction,)))
+    return PlanItem(task, after, criteria or (() if task.check else (task.instruction,)))
+
+
+def _probably_meant(key: str) -> str | None:
+    if "criteri" in key:
+        return "criteria"
+    if key.startswith(("depend", "needs")):
+        return "after"
+    return nearest(key, OWN_KEYS, cutoff=0.75)
 
 
 def _texts(value: object, place: str) -> tuple[str, ...]:
-    values = value if isinstance(value, list) else [] if value is None else [value]
+    if value is None:
+        return ()
+    values = value if isinstance(value, list) else [value]
     if not all(type(each) in (str, int) for each in values):
         raise InputError(f'{place} must be a list of strings, such as ["…"].')
     texts = (str(each).encode(errors="replace").decode().replace("\0", "").strip() for each in values)
     return tuple(dict.fromkeys(filter(None, texts)))
 
 
-def _in_order(items: Sequence[Item], place: str) -> tuple[Item, ...]:
+def _in_order(items: Sequence[PlanItem], place: str) -> tuple[PlanItem, ...]:
     for name, count in Counter(item.id for item in items).items():
         if count > 1:
             raise InputError(f'{place}: {count} tasks have the id "{name}". Give each its own.')

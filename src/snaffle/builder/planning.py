@@ -1,4 +1,4 @@
-"""From a spec to a task_list.json beside it."""
+"""The planner turns a spec into a task_list.json beside it."""
 
 import json
 import shlex
@@ -6,8 +6,8 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from snaffle.builder.plan import NAME, VERSION, Plan, load_plan, read_bytes, read_plan
-from snaffle.builder.roles import NOTES, Roles
+from snaffle.builder.plan import NAME, VERSION, BuildPlan, load_plan, read_bytes, read_plan
+from snaffle.builder.roles import NOTES, BuildRoles
 from snaffle.errors import InputError
 from snaffle.files import atomic_write
 from snaffle.harness.formats import markdown
@@ -33,7 +33,7 @@ def read_spec(path: Path) -> str:
     return spec
 
 
-async def make_plan(roles: Roles, spec: str, start: str, file: Path, sample: int) -> str:
+async def make_plan(roles: BuildRoles, spec: str, start: str, file: Path, sample: int) -> str:
     """Write the plan, or say why there is none."""
     task = Task(spec, "plan", project_commit=start, uncommitted={f"{NOTES}/spec.md": spec.encode()})
     try:
@@ -48,7 +48,7 @@ async def make_plan(roles: Roles, spec: str, start: str, file: Path, sample: int
     return ""
 
 
-def _checkable(written: Mapping[str, Any]) -> Plan:
+def _checkable(written: Mapping[str, Any]) -> BuildPlan:
     made = read_plan(written, NAME)
     for item in made.items:
         if item.criteria == (item.task.instruction,):

@@ -3,19 +3,20 @@
 from pathlib import Path
 from typing import Literal, Self
 
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel, TypeAdapter
 
-from snaffle.errors import InputError, StoreError
+from snaffle.errors import StoreError
 from snaffle.files import atomic_write
 from snaffle.harness.settings import SensorSettings
 from snaffle.trace import Usage
+from snaffle.versioned import load_versioned
 
 FILE = "build.json"
 
 
 class CheckEvidence(BaseModel):
     task: str
-    """Whose check it is. In a replay, an earlier task's id."""
+    """The id of the task that the check belongs to. In a replay, that is an earlier task."""
     about: str
     """The criterion, the task's `check`, or a sensor."""
     passed: bool
@@ -30,9 +31,11 @@ class TaskState(BaseModel):
     """The work on one task."""
 
     terms: str = ""
+    """A hash of the criteria and the check that this work was judged by."""
     rounds: int = 0
     """The number of rounds that are over."""
     last_round: int = 0
+    """After this round, the task waits for a person."""
     base: str = ""
     """The commit of the branch that this round builds on. Empty between rounds."""
     start: str = ""
@@ -44,7 +47,7 @@ class TaskState(BaseModel):
     summary: str = ""
     feedback: str = ""
     checks: list[SensorSettings] = []
-    """Each is named by its criterion."""
+    """The evaluator's checks, each named by its criterion."""
     objections: list[CheckEvidence] = []
     evidence: list[CheckEvidence] = []
     request: str = ""
@@ -67,19 +70,14 @@ class BuildProgress(BaseModel):
     plans: int = 0
     """How often the planner was asked. Asking again must not replay its last answer."""
     efforts: dict[str, TaskState] = {}
-    """By the task's key."""
+    """Each task's state, by its key."""
     excused: list[tuple[str, str]] = []
     """The checks that a person has accepted as failing: a task's id, and what the check is about."""
 
     @classmethod
     def load(cls, folder: Path) -> Self | None:
         file = folder / FILE
-        try:
-            return cls.model_validate_json(file.read_bytes()) if file.exists() else None
-        except ValidationError:
-            raise InputError(
-                f"{file} is damaged, or from a newer snaffle. Upgrade, or delete it to start anew."
-            ) from None
+        return load_versioned(file, TypeAdapter(cls), "Delete it to start anew.") if file.exists() else None
 
     def save(self, folder: Path) -> None:
         try:

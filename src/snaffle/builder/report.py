@@ -1,19 +1,19 @@
-"""What a build has come to."""
+"""A build's result: `report.json`, and what `--json` prints."""
 
 from pathlib import Path
 from typing import Literal
 
 from pydantic import BaseModel
 
-from snaffle.builder.plan import Item, Plan
+from snaffle.builder.plan import BuildPlan, PlanItem
 from snaffle.builder.progress import BuildProgress, CheckEvidence, TaskState
 from snaffle.trace import Usage
 
 Status = Literal["done", "waiting", "blocked", "to do"]
-Ending = Literal["planned", "done", "needs_human", "over_budget"]
+BuildStatus = Literal["planned", "done", "needs_human", "over_budget"]
 
 
-class TaskReport(BaseModel):
+class BuildTaskReport(BaseModel):
     id: str
     title: str
     status: Status
@@ -28,37 +28,39 @@ class TaskReport(BaseModel):
 
 class Report(BaseModel):
     version: Literal[1] = 1
-    status: Ending
+    status: BuildStatus
     stopped: str | None = None
     plan: Path
     branch: str | None
     folder: Path
-    tasks: list[TaskReport]
+    tasks: list[BuildTaskReport]
     usage: Usage
 
 
-def task_reports(plan: Plan, progress: BuildProgress, done: dict[str, str]) -> list[TaskReport]:
+def task_reports(plan: BuildPlan, progress: BuildProgress, done: dict[str, str]) -> list[BuildTaskReport]:
     statuses: dict[str, Status] = {}
 
-    def report(item: Item) -> TaskReport:
-        effort = progress.efforts.get(item.key, TaskState())
+    def report(item: PlanItem) -> BuildTaskReport:
+        state = progress.efforts.get(item.key, TaskState())
         if item.key in done:
             statuses[item.id] = "done"
-        elif effort.request and effort.rounds >= effort.last_round:
+        elif state.request and state.rounds >= state.last_round:
             statuses[item.id] = "waiting"
+        elif any(statuses[earlier] in ("waiting", "blocked") for earlier in item.after):
+            statuses[item.id] = "blocked"
         else:
-            statuses[item.id] = "blocked" if {"waiting", "blocked"} & set(map(statuses.get, item.after)) else "to do"
-        return TaskReport(
+            statuses[item.id] = "to do"
+        return BuildTaskReport(
             id=item.id,
             title=item.title,
             status=statuses[item.id],
             after=item.after,
             criteria=item.criteria,
-            rounds=min(effort.rounds + (item.key in done), effort.last_round),
+            rounds=min(state.rounds + (item.key in done), state.last_round),
             commit=done.get(item.key),
-            request=effort.request if statuses[item.id] == "waiting" else None,
-            evidence=effort.evidence,
-            usage=effort.usage,
+            request=state.request if statuses[item.id] == "waiting" else None,
+            evidence=state.evidence,
+            usage=state.usage,
         )
 
     return list(map(report, plan.items))

@@ -35,12 +35,12 @@ NOTES = ".snaffle/build"
 
 
 @dataclass(frozen=True)
-class Roles:
+class BuildRoles:
     harness: Harness
     runners: Mapping[Role, Runner]
     workers: Workers
     spent: dict[str, Usage] = field(default_factory=dict)
-    """By run. `replace` it to count one task's runs apart."""
+    """What each run cost, by its id. A task has its own, to count its runs apart."""
 
     async def play(self, role: Role, task: Task, sample: int) -> Run:
         task = replace(task, instruction=self._prompt(role, task.instruction))

@@ -16,7 +16,7 @@ FUSION_OFFSET = 60
 
 
 class Embeddings:
-    """A memory is embedded when a search first meets it, so a write never waits for the model."""
+    """A scope's vectors. A memory is embedded when a search first meets it, so a write never waits for the model."""
 
     def __init__(self, repository: Repository, name: str) -> None:
         self._repository, self._name = repository, name

@@ -1,4 +1,4 @@
-"""A memory, whose it is, and what its path may be."""
+"""A memory entry, its scope, and the rules for its path."""
 
 import getpass
 import os
@@ -17,6 +17,7 @@ LONGEST_PATH = 200
 SHARED = "shared"
 MOUNT = "/memory"
 """Where the native agent sees the memory."""
+PATH_ARGUMENTS = {"Read": "file_path", "Write": "file_path", "Edit": "file_path", "Grep": "path", "Glob": "path"}
 
 
 class InvalidMemoryError(InputError):
@@ -38,7 +39,7 @@ class Scope:
     agent: str = SHARED
     user: str = field(default_factory=current_user)
     subject: str = ""
-    """Whom it is about, such as a customer. Then `user` plays no part, since any worker may serve them."""
+    """Whom the memory is about, such as a customer. With one, `user` is ignored, since any worker may serve them."""
 
 
 @dataclass(frozen=True)
@@ -71,7 +72,7 @@ class Revision:
 
 
 def valid_path(path: str) -> str:
-    """A path is only ever a key within one scope. One that looks like a way out is refused all the same."""
+    """The normalised path. It is only a key within a scope, but one that looks like a traversal is still refused."""
     path = unicodedata.normalize("NFC", path)
     if len(path) > LONGEST_PATH:
         raise InvalidMemoryError(f"A memory's path may have {LONGEST_PATH} characters, and this one has {len(path)}.")
@@ -82,9 +83,7 @@ def valid_path(path: str) -> str:
 
 def mounted(call: Call) -> str | None:
     """The path within the memory that a file tool's call is about, or None if it is about other files."""
-    key = {"Read": "file_path", "Write": "file_path", "Edit": "file_path", "Grep": "path", "Glob": "path"}.get(
-        call.tool
-    )
+    key = PATH_ARGUMENTS.get(call.tool)
     path = key and call.input.get(key)
     if call.tool == "Glob" and str(call.input.get("pattern")).startswith(f"{MOUNT}/"):
         path = MOUNT

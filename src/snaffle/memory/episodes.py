@@ -58,7 +58,7 @@ def correction_path(error: str) -> str:
 
 
 def _keep_correction(memory: Memory, path: str, text: str, author: Author) -> None:
-    """A correction holds what tools printed, so it is unchecked. A person is asked once the error has come back."""
+    """Store a correction as unchecked, since it holds what tools printed. If the error comes back, ask a person."""
     with memory.repository.atomically():
         old = memory.repository.get(path)
         if old and (old.checked or old.source == author.source):
@@ -100,7 +100,7 @@ def _corrections(trace: Sequence[Event]) -> Iterator[tuple[str, str]]:
 
 
 def _alike(failed: str, passed: str) -> bool:
-    """The same sensor, or a command that is another try at the same thing."""
+    """Whether these are the same sensor, or two tries at the same command."""
     if not failed.startswith("`") or not passed.startswith("`"):
         return failed == passed
     same_program = passed.startswith(failed.split()[0].rstrip("`"))

@@ -19,7 +19,7 @@ SHORTEST_QUOTE = 8
 
 
 def mark(repository: Repository, path: str) -> str:
-    """What the requests about one memory have in common."""
+    """The tag by which the requests about one memory are found."""
     return sha256(f"{repository.key} {path}".encode()).hexdigest()
 
 

@@ -1,4 +1,4 @@
-"""What a well-formed memory is, and how one reads as a file."""
+"""Validating a memory's text, and rendering a memory as a file or a list item."""
 
 import unicodedata
 
@@ -12,7 +12,7 @@ LONGEST = {FACTS: 2000, SKILLS: 20_000, EPISODES: 20_000, CORRECTIONS: 4000}
 LONGEST_DESCRIPTION = 300
 HEADER_LINES = 5
 IGNORED_KEYS = ("name", "source", "date", "checked")
-"""snaffle keeps these itself, but a file that was read and written back has them."""
+"""Front matter that snaffle sets itself. A file that was read and written back has these keys."""
 JOINERS_AND_MARKS = "\n\t\u200c\u200d\u200e\u200f"
 
 

@@ -24,7 +24,7 @@ QUERY_TERMS = 24
 USUAL_TERMS = 20
 K1, B = 1.2, 0.75
 EVERY = ""
-"""The term that every memory has, so that its count is the size of the shelf."""
+"""The term that every memory has, so that its count is the size of the repository."""
 
 COUNT = text(
     "INSERT INTO memory_terms (term, memories) VALUES (:term, :more) "
@@ -73,7 +73,7 @@ def search(connection: Connection, repository: str, query: Iterable[str], limit:
 
 
 def _plan(counts: Mapping[int, int], weights: Mapping[int, float]) -> dict[str, float]:
-    """Each term, the rarest first, may take half of the postings that are left."""
+    """The query's parameters. Each term, the rarest first, may take half of the postings that are left."""
     plan: dict[str, float] = {}
     left = POSTINGS
     for number, (term, count) in enumerate(counts.items()):
@@ -105,7 +105,7 @@ def _bm25(terms: Sequence[int], weights: Mapping[int, float]) -> float:
 
 
 def _key(repository: str, term: str) -> int:
-    """A term of one shelf is unrelated to the same term of another, so a search never meets another's rows."""
+    """A term's key in the index. It differs between repositories, so a search never meets another's rows."""
     return int.from_bytes(blake2b(f"{repository} {term}".encode(), digest_size=8).digest(), signed=True)
 
 

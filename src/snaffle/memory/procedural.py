@@ -25,7 +25,10 @@ def instruction_files(harness: Harness) -> list[str]:
 
 
 def has_read_untrusted(harness: Harness, trace: Iterable[Event]) -> bool:
-    """Only the task, the harness and checked memories are trusted. An outside agent reads more than its trace shows."""
+    """Whether a run may have read more than its task, its harness and checked memories.
+
+    An external agent always may have, since it reads more than its trace shows.
+    """
     return harness.settings.agent != "native" or any(_is_untrusted(harness, event) for event in trace)
 
 

@@ -1,9 +1,9 @@
-"""The entries of one scope in the store, with their history. Nothing here judges a write: the gate does."""
+"""The entries of one scope in the store, with their history. Whether a write is allowed is up to `WritePolicy`."""
 
 import json
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import fields, replace
 from hashlib import sha256
@@ -33,7 +33,7 @@ class Repository:
 
     @contextmanager
     def atomically(self) -> Iterator[Connection]:
-        """All that is done to a scope inside this happens as one, while no other writer runs."""
+        """A transaction that shuts out other writers. A nested one joins it."""
         if (current := _open.get()) and current[0] is self.store:
             yield current[1]
             return
@@ -46,21 +46,21 @@ class Repository:
                 _open.reset(token)
 
     def get(self, path: str) -> MemoryEntry | None:
-        return next(iter(self._select(memories.c.path == valid_path(path)).values()), None)
+        return next(iter(self._select(memories.c.path == valid_path(path))), None)
 
     def entries(self, prefix: str = "", limit: int | None = None) -> list[MemoryEntry]:
-        """Those whose path starts with `prefix`, the newest first."""
-        return list(self._select(_starts(memories.c.path, prefix), limit).values())
+        """The entries whose path starts with `prefix`, the newest first."""
+        return self._select(_starts(memories.c.path, prefix), limit)
 
     def paths(self, prefix: str = "") -> list[str]:
-        """Of all that has a history, removed entries too."""
+        """Every path that has a history, those of removed entries too."""
         path = memory_history.c.path
         query = select(path).distinct().where(memory_history.c.shelf == self.key, _starts(path, prefix))
         with self._reading() as connection:
             return sorted(connection.scalars(query))
 
     def search(self, query: str, limit: int = 10) -> list[MemoryEntry]:
-        """The best matches first. Quotes and operators in the query are only text."""
+        """The entries that match, the best first. Quotes and operators in the query are only text."""
         query = query[: index.QUERY_CHARACTERS]
         return self.matching(tokenize.telling_terms(query) or tokenize.terms(query), limit)[:limit]
 
@@ -71,7 +71,7 @@ class Repository:
         return self.by_id(ids)
 
     def by_id(self, ids: Sequence[int]) -> list[MemoryEntry]:
-        # With a test of the shelf in it, SQLite would walk the whole shelf rather than look the ids up.
+        # With the repository's key in the query, SQLite would scan the repository rather than look the ids up.
         query = select(memories).where(memories.c.id.in_(ids), _alive(memories))
         with self._reading() as connection:
             found = {row.id: _entry(row) for row in connection.execute(query) if row.shelf == self.key}
@@ -88,7 +88,7 @@ class Repository:
         return MemoryEntry(**{name: row[name] for name in FIELDS} | {"data": json.loads(row["data"])})
 
     def update(self, path: str, change: Callable[[MemoryEntry | None], MemoryEntry | None]) -> MemoryEntry | None:
-        """Read, change and write as one. Where `change` gives None or the same entry, nothing is written."""
+        """Read, change and write an entry atomically. If `change` gives None or the same entry, nothing is written."""
         with self.atomically():
             new = change(self.get(path))
             # Read again, since `change` may have altered the entry's data in place.
@@ -104,7 +104,7 @@ class Repository:
         return bool(old)
 
     def history(self, path: str) -> list[Revision]:
-        """The oldest first."""
+        """Every version of a path, the oldest first."""
         query = select(memory_history).where(self._at(memory_history, path), _alive(memory_history))
         with self._reading() as connection:
             rows = connection.execute(query.order_by(memory_history.c.version))
@@ -131,9 +131,8 @@ class Repository:
         with self.atomically() as connection:
             for path in paths:
                 _delete(connection, self._at(memories, path))
-                forgotten += bool(
-                    connection.execute(delete(memory_history).where(self._at(memory_history, path))).rowcount
-                )
+                if connection.execute(delete(memory_history).where(self._at(memory_history, path))).rowcount:
+                    forgotten += 1
         self.store.scrub([*TABLES, *quoted_in])
         return forgotten
 
@@ -147,23 +146,21 @@ class Repository:
         connection.execute(insert(memory_history), row | {"change": change})
         return row
 
-    def _select(self, where: ColumnElement[bool], limit: int | None = None) -> dict[int, MemoryEntry]:
+    def _select(self, where: ColumnElement[bool], limit: int | None = None) -> list[MemoryEntry]:
         query = select(memories).where(memories.c.shelf == self.key, where, _alive(memories))
         with self._reading() as connection:
-            return {
-                row.id: _entry(row) for row in connection.execute(query.order_by(memories.c.id.desc()).limit(limit))
-            }
+            return [_entry(row) for row in connection.execute(query.order_by(memories.c.id.desc()).limit(limit))]
 
     def _at(self, table: Table, path: str) -> ColumnElement[bool]:
         return and_(table.c.shelf == self.key, table.c.path == valid_path(path))
 
     @contextmanager
     def _reading(self) -> Iterator[Connection]:
-        current = _open.get()
-        with (
-            nullcontext(current[1]) if current and current[0] is self.store else self.store.transaction() as connection
-        ):
-            yield connection
+        if (current := _open.get()) and current[0] is self.store:
+            yield current[1]
+        else:
+            with self.store.transaction() as connection:
+                yield connection
 
 
 def lesson_repository(store: Store, project: Path) -> Repository:
@@ -189,7 +186,7 @@ def _entry(row: Row[Any]) -> MemoryEntry:
 
 
 def _starts(path: ColumnElement[str], prefix: str) -> ColumnElement[bool]:
-    """LIKE would ignore letter case, on SQLite alone."""
+    """A test for a prefix. LIKE would ignore letter case on SQLite, and not on PostgreSQL."""
     return func.substr(path, 1, len(prefix)) == prefix
 
 

@@ -27,7 +27,7 @@ class PendingWrite:
 
 
 def to_keep(repository: Repository, entry: MemoryEntry, replaced: Sequence[MemoryEntry]) -> PendingWrite:
-    """A request that is bound to what the memory holds now, so that a late approval can't undo a newer change."""
+    """A request to store an entry. It names what the memory holds now, so a late approval undoes no newer change."""
     held = {path: _digest(repository.get(path)) for path in (entry.path, *(each.path for each in replaced))}
     lines = [f"Replaces {each.path}:\n{_marked('-', each.text)}" for each in replaced]
     content = _about(repository, entry.path) | {"do": "keep", "text": entry.text, "source": entry.source, "held": held}
@@ -35,10 +35,8 @@ def to_keep(repository: Repository, entry: MemoryEntry, replaced: Sequence[Memor
 
 
 def to_forget(repository: Repository, entry: MemoryEntry) -> PendingWrite:
-    content = _about(repository, entry.path) | {
-        "do": "forget",
-        "held": {entry.path: _digest(repository.get(entry.path))},
-    }
+    held = {entry.path: _digest(repository.get(entry.path))}
+    content = _about(repository, entry.path) | {"do": "forget", "held": held}
     return PendingWrite(content, f"Forget {entry.path} for good:\n{_marked('-', entry.text)}")
 
 
@@ -62,12 +60,8 @@ def carry_out(store: Store, project: Path, request: Request) -> str:
         if any(_digest(repository.get(each)) != digest for each, digest in content["held"].items()):
             raise stale
         if content["do"] == "keep":
-            supersede(
-                repository,
-                MemoryEntry(path, content["text"], source=content["source"]),
-                list(content["held"]),
-                "approved",
-            )
+            entry = MemoryEntry(path, content["text"], source=content["source"])
+            supersede(repository, entry, list(content["held"]), "approved")
             return f"Remembered {path}."
     forget(repository, [path])
     return f"Forgot {path}."

@@ -34,7 +34,7 @@ def memory_server(store: Store, project: Path, agent: str) -> MCPServer:
 
     @contextmanager
     def opened() -> Iterator[Memory]:
-        """A session is long, so each call sees the settings and the instructions as they are by then."""
+        """The memory for one call. The harness is loaded each time, since it may change during a session."""
         try:
             harness = Harness.load(project)
             if not harness.settings.memory.enabled:

@@ -62,7 +62,7 @@ def same(one: str, other: str) -> bool:
 
 
 def contradict(one: str, other: str) -> bool:
-    """One denies the other, or they give one setting two values of the same kind."""
+    """Whether one text denies the other, or they give one setting two values of the same kind."""
     if HEDGE.search(one) or HEDGE.search(other):
         return False
     (first, denied), (second, also_denied) = _sense(one), _sense(other)

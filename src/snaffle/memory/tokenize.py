@@ -25,12 +25,12 @@ FILLERS = (
 
 
 def terms(text: str) -> list[str]:
-    """Each once, in order."""
+    """The distinct search terms of a text, in order."""
     return list(dict.fromkeys(term for word in _words(text) for term in _terms_of(word)))
 
 
 def telling_terms(text: str) -> list[str]:
-    """Without those of English words that say nothing about a topic."""
+    """The search terms of a text, without English stop words."""
     fillers = FILLERS.split()
     return terms(" ".join(word for word in _words(text) if word not in fillers))
 
@@ -60,6 +60,6 @@ def _terms_of(word: str) -> tuple[str, ...]:
 
 
 def _stem(word: str) -> str:
-    """Cutting a word short joins its forms in most languages, with no need to know which one it is in."""
+    """A word's stem. Cutting it short joins its forms in most languages, with no need to know the language."""
     cut = DOUBLED.sub(r"\1", ENDING.sub("", word))[:STEM_LETTERS]
     return cut.removesuffix("y") if len(cut) == STEM_LETTERS else cut

@@ -1,4 +1,4 @@
-"""The gate that every write to an agent's memory passes.
+"""The policy that every write to an agent's memory passes.
 
 It never judges whether a text is an instruction, since any wording can be one. It goes by who wrote it: what comes
 from an agent that may have read untrusted content stays out of every prompt until a person has checked it.
@@ -29,11 +29,18 @@ UNTRUSTED = "It comes from an agent that may have read untrusted content"
 @dataclass(frozen=True)
 class Author:
     source: str
-    """How the memory names it, such as "run 3fa2"."""
+    """The name that is stored with the entry, such as "run 3fa2"."""
     trusted: bool
     requester: Requester | None = None
     """None for a person."""
     run: str = ""
+
+
+@dataclass(frozen=True)
+class NeedsApproval:
+    write: PendingWrite
+    reason: str
+    risk: Risk
 
 
 def person(name: str) -> Author:
@@ -46,7 +53,7 @@ class WritePolicy:
         self._settings = harness.settings.memory
 
     def write(self, path: str, content: str, author: Author) -> Verdict:
-        """`allow`: it is stored. `ask`: it waits for a person. `deny`: the reason says what to mend."""
+        """Write a memory. `allow`: it is stored. `ask`: it waits for a person. `deny`: the reason says what to fix."""
         try:
             folder, _, name = valid_path(path).partition("/")
             if folder == form.INSTRUCTIONS:
@@ -61,14 +68,14 @@ class WritePolicy:
             entry = replace(entry, expires=time.time() + self._settings.episode_minutes * 60)
         with self._repository.atomically():
             outcome = self._place(entry, named, author)
-        if not isinstance(outcome, Verdict):
-            return self._ask(*outcome, author, f"memory({folder}/)")
+        if isinstance(outcome, NeedsApproval):
+            return self._ask(outcome.write, outcome.reason, outcome.risk, author, f"memory({folder}/)")
         if outcome.action == "allow" and not author.trusted and folder == form.FACTS:
             self.ask_to_check(entry.path, author)
         return outcome
 
     def forget(self, path: str, author: Author) -> Verdict:
-        """An agent can destroy only what nobody ever relied on."""
+        """Delete a memory for good. An agent needs approval for one that was ever checked."""
         history = self._repository.history(path)
         if not history:
             return _verdict("deny", f"There is no memory {path}.")
@@ -79,7 +86,7 @@ class WritePolicy:
         return _verdict("allow", f"Forgot {path}.")
 
     def confirm(self, seen: MemoryEntry) -> None:
-        """A person has read this entry, and vouches for it."""
+        """Mark an entry as checked, unless it has changed since the person read it."""
         with self._repository.atomically():
             if (entry := self._repository.get(seen.path)) is None or entry.text != seen.text:
                 raise InputError(f"{seen.path} changed while you were reading it. Look at it again.")
@@ -87,7 +94,7 @@ class WritePolicy:
             self._repository.put(replace(entry, checked=True, expires=expires), "confirmed")
 
     def ask_to_check(self, path: str, author: Author) -> None:
-        """Whatever the answer, it is a person's: the trust that an agent has earned checks nothing."""
+        """Ask a person to check an entry. The trust that an agent has earned never does that in their place."""
         overseer, entry = Overseer(self._repository.store, self._harness), self._repository.get(path)
         if entry and not entry.checked and len(overseer.queue.waiting()) < BACKLOG:
             reason = f"{UNTRUSTED}. Once you approve it, it is recalled in prompts."
@@ -99,16 +106,17 @@ class WritePolicy:
             raise InvalidMemoryError(f"{entry.path} replaces {path}, but {entry.folder}/ has no such memory.")
         return old
 
-    def _place(
-        self, entry: MemoryEntry, named: list[MemoryEntry], author: Author
-    ) -> Verdict | tuple[PendingWrite, str, Risk]:
+    def _place(self, entry: MemoryEntry, named: list[MemoryEntry], author: Author) -> Verdict | NeedsApproval:
+        """Store an entry, merge it with a duplicate or refuse it, unless a person has to decide."""
         repository, old = self._repository, self._repository.get(entry.path)
         if not author.trusted and requests.was_refused(repository, entry):
             return _verdict("deny", f"A person has refused this text for {entry.path}.")
         near = repository.matching(terms(entry.text), NEIGHBOURS)
         near = [each for each in near if each.folder == entry.folder and each.path != entry.path and each not in named]
         twins = [each for each in near if similarity.same(each.text, entry.text)]
-        twin = next(iter(twins), None) if not old else old if old.text == entry.text else None
+        twin = next(iter(twins), None)
+        if old:
+            twin = old if old.text == entry.text else None
         if twin and not named and (twin.checked or not entry.checked):
             if twin.checked == entry.checked:
                 repository.put(replace(twin, expires=entry.expires), f"merged with a duplicate from {entry.source}")
@@ -121,10 +129,11 @@ class WritePolicy:
             return _verdict("deny", f"{entry.path} is taken. Choose another name.")
         if not author.trusted and (relied_on or entry.folder == form.SKILLS):
             effect = "it would replace what is relied on" if relied_on else "a skill is a standing instruction"
-            return requests.to_keep(repository, entry, replaced), f"{UNTRUSTED}, and {effect}.", "high"
+            return NeedsApproval(requests.to_keep(repository, entry, replaced), f"{UNTRUSTED}, and {effect}.", "high")
         disputed = [each for each in relied_on if each.folder == form.FACTS and each.text not in entry.text]
         if disputed and author.requester and self._settings.on_contradiction == "ask":
-            return requests.to_keep(repository, entry, replaced), f"It contradicts {disputed[0].path}.", "medium"
+            reason = f"It contradicts {disputed[0].path}."
+            return NeedsApproval(requests.to_keep(repository, entry, replaced), reason, "medium")
         requests.supersede(repository, entry, [each.path for each in replaced])
         kept = [each for each in facts if each not in rivals and similarity.share_a_subject(each.text, entry.text)]
         return _verdict("allow", _report(entry, rivals, [each for each in kept if each.checked], author))
