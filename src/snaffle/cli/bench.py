@@ -1,23 +1,17 @@
 """`snaffle bench`."""
 
-import logging
 import shlex
 import sys
 from collections.abc import Callable
 from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
 from snaffle.cli import jobs, shared
 from snaffle.cli.output import emit, show_progress, table
 from snaffle.errors import InputError
-
-if TYPE_CHECKING:
-    from snaffle.bench.task_selection import Survey
-
-log = logging.getLogger(__name__)
 
 PARTS = ["library", "model-editors", "general-editor", "domain-editor", "pattern-editors", "composer"]
 COMPONENTS = ["instructions", "guardrails", "memory", "tools", "sub-agents", "skills", "scripts", "plugins"]
@@ -48,6 +42,8 @@ SELECTING = (
         help="What runs a task's container. With none, the ordinary sandbox stands in.",
     ),
 )
+SELECTORS = ("data", "subset", "only_domains", "max_tasks", "seed", "split", "split_file", "allow_host", "engine")
+"""The names of those options' values."""
 
 
 def selecting(function: Callable[..., None]) -> Callable[..., None]:
@@ -101,10 +97,11 @@ def check(
 ) -> None:
     """Say what is missing from the data, this machine and the keys. It calls no model."""
     from snaffle.bench.checking import check_benchmark
+    from snaffle.bench.start import select
     from snaffle.harness import Harness
 
     show_progress()
-    found = _survey(name, choice)
+    found = select(name, **choice)
     work = check_benchmark(found, Harness.load("."), model, judges, solutions=solutions, workers=workers)
     checked = shared.wait_for(work, "")
     lines = [f"Tasks: {checked.tasks:,}, in {found.source}", table(["domain", "tasks"], [*checked.domains.items()]), ""]
@@ -142,10 +139,8 @@ def check(
 @shared.as_json
 def run(
     name: str,
-    agent: str | None,
     model: str | None,
     editor_model: str | None,
-    attempts: int | None,
     executor: str,
     rate: float | None,
     dry_run: bool,
@@ -153,30 +148,21 @@ def run(
     **options: Any,
 ) -> None:
     """Improve this folder's harness on the tasks of NAME. The same command again resumes the job."""
-    from snaffle.bench.job_folder import JobFolder, job_for, runner_for
+    from snaffle.bench import start
     from snaffle.cli.summary import print_plan
-    from snaffle.harness import Harness
-    from snaffle.improve import Options, start
-    from snaffle.run.start import start_runner, start_sandbox
+    from snaffle.improve.start import estimate
 
     show_progress()
-    harness, seed = Harness.load(".").with_agent(agent), options["seed"]
-    found = _survey(name, options)
-    found.require_fit(start_sandbox(harness))
-    for warning in found.warnings:
-        log.warning("Warning: %s", warning)
-    job = job_for(found, harness, Options.of(seed=seed, **options), attempts)
+    tasks = start.select(name, **{key: options.pop(key) for key in SELECTORS})
     if dry_run:
-        print_plan(start.estimate(job, model, editor_model), as_json)
+        print_plan(estimate(start.prepare(tasks, **options), model, editor_model), as_json)
         return
-    runner = runner_for(found, harness, start_runner(harness, model, hidden=found.source))
-    editor = start.editor_for(runner, editor_model)
-    with jobs.executor_for(executor, rate, job.options.workers)(runner, harness, editor) as runner:
-        report = jobs.wait_for(job.run(runner, editor))
-    JobFolder.keep(found, report)
+    place = jobs.executor_for(executor, rate, options["workers"])
+    with jobs.resumable():
+        report = start.run(tasks, model=model, editor_model=editor_model, executor=place, **options)
     lines = [
         f"Edits: {', '.join(edit.name for edit in report.edits) or 'none'}. Cost: {report.usage}.",
-        f"Next: snaffle bench judge {found.benchmark.name} --output {shlex.quote(report.folder)}",
+        f"Next: snaffle bench judge {tasks.benchmark.name} --output {shlex.quote(report.folder)}",
     ]
     emit(as_json, report.model_dump(mode="json"), "\n".join(lines))
     jobs.exit_if_unfinished(report)
@@ -195,15 +181,12 @@ def judge(
     name: str, folders: tuple[Path, ...], data: Path | None, judges: tuple[str, ...], as_json: bool, **limits: Any
 ) -> None:
     """Score a job's runs as the benchmark does. The same command again scores what is left."""
-    from snaffle.bench import load_benchmark
-    from snaffle.bench.judging import Judging
-    from snaffle.harness import Harness
-    from snaffle.improve import Options
+    from snaffle.bench import start
 
     show_progress()
-    judging = Judging.start(load_benchmark(name), Harness.load("."), Options.of(**limits), folders, judges, data)
-    judged = jobs.wait_for(judging.score_all())
-    outputs = shlex.join(word for each in judging.folders for word in ("--output", str(each.folder)))
+    with jobs.resumable():
+        judged = start.judge(name, folders, judges=judges, data=data, **limits)
+    outputs = shlex.join(word for folder in judged.folders for word in ("--output", str(folder)))
     lines = [f"No score: {error}" for error in judged.errors] + [f"Runs: {judged.runs:,}. Cost: {judged.usage}."]
     then = f"Next: snaffle bench report {name} {outputs}"
     lines.append("To try those again, run the same command." if judged.errors else then)
@@ -239,25 +222,3 @@ def report(
     emit(as_json, results.model_dump(mode="json"), results_text(results, to, written))
     if any(job.unscored for job in results.jobs):
         raise SystemExit(1)
-
-
-def _survey(name: str, options: dict[str, Any]) -> "Survey":
-    """The chosen tasks. The options that choose them are taken out of `options`."""
-    from snaffle.bench import data, load_benchmark
-    from snaffle.bench.task_selection import Selection, read_sides, survey
-
-    benchmark, share, file = load_benchmark(name), options.pop("split"), options.pop("split_file")
-    if file and share is not None:
-        raise InputError("Give --split or --split-file, not both.")
-    domains = (each.strip().lower() for given in options.pop("only_domains") for each in given.split(","))
-    selection = Selection(
-        subset=options.pop("subset"),
-        domains=sorted(filter(None, domains)),
-        most=options.pop("max_tasks"),
-        seed=options.pop("seed"),
-        share=0.5 if share is None else share,
-        sides=read_sides(file) if file else {},
-        engine=options.pop("engine"),
-        hosts=sorted({host.lower() for host in options.pop("allow_host")}),
-    )
-    return survey(benchmark, data.chosen(benchmark, options.pop("data")), selection)

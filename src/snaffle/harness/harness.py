@@ -211,7 +211,8 @@ class Harness:
         """The same files, run by another agent. An edit keeps the choice, and no diff shows it."""
         if agent in (None, self.settings.agent):
             return self
-        return self._of(self.files, replace(self.origin, agent=agent))
+        settings = self.settings.model_copy(update={"agent": agent})
+        return replace(self, origin=replace(self.origin, agent=agent), settings=settings)
 
     def edited(self, changes: Mapping[str, bytes | None]) -> "Harness":
         """The harness with these files of the project written or, for None, deleted."""
