@@ -199,3 +199,14 @@ async def test_a_run_in_a_job_neither_waits_nor_earns_trust(model, write, projec
 
     assert (run.status, run.request) == ("needs_human", "") and "nobody is here" in model.requests[2].last
     assert not Queue(runner.store).history(9) and not Trust(runner.store, project).known()
+
+
+def test_an_answer_that_is_left_for_later_is_listed_and_can_be_withdrawn_once(paused, snaffle):
+    request = paused["request"]
+    assert snaffle("approvals", "withdraw", request).status == 2
+    snaffle("approvals", "approve", request, "--later")
+
+    assert f"is approved, and its run waits: snaffle runs resume {paused['id']}" in snaffle("approvals").stderr
+
+    assert [snaffle("approvals", "withdraw", request).status for _ in range(2)] == [0, 2]
+    assert snaffle("approvals", "show", request, "--json").json["state"] == "expired"

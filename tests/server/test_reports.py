@@ -164,6 +164,21 @@ def test_what_could_not_be_sent_is_kept_and_goes_later_in_batches(server, elsewh
     assert (server.store.trace(run["id"]), server.get("runs")["runs"][0]["usage"]["calls"]) == ([], 1)
 
 
+def test_the_command_sends_what_waits_and_says_why_it_could_not(server, elsewhere, other, snaffle, monkeypatch):
+    for name in ("SNAFFLE_HOME", "SNAFFLE_SERVER", "SNAFFLE_TOKEN"):
+        monkeypatch.setenv(name, elsewhere[name])
+    store, run = Store(), "b" * 16
+    store.start(run, job=run, project=other, role="sdk", task="", model="")
+    Run(run, "", "", "done").save(store)
+    upload.enqueue(Outbox(store, upload.destination()), {"run": run})
+
+    with monkeypatch.context() as outage:
+        outage.setattr(Tokens, "verify", Mock(side_effect=StoreError))
+        assert "1 run could not be sent" in snaffle("serve", "report").stderr
+
+    assert snaffle("serve", "report", "--json").json == {"sent": [run]} and len(server.get("runs")["runs"]) == 1
+
+
 def test_a_half_made_setting_is_named_at_once(monkeypatch, project):
     monkeypatch.setenv("SNAFFLE_SERVER", "127.0.0.1:7878")
 
