@@ -1,6 +1,7 @@
 """Real records as tool calls and their results. Nothing is fetched: each source is a file or an installed package."""
 
 import csv
+import gzip
 import importlib.metadata
 import io
 import json
@@ -190,7 +191,7 @@ def git(repository: Path = Path(__file__).parents[1]) -> dict:
 
 
 def caniuse(folder: Path) -> dict:
-    """Web features from the npm package caniuse-db (CC BY 4.0, caniuse.com). No rule was developed on these."""
+    """Web features from the npm package caniuse-db (CC BY 4.0, caniuse.com)."""
     features = {path.stem: json.loads(path.read_text()) for path in sorted(folder.glob("features-json/*.json"))}
     records = [{"id": name} | {key: each[key] for key in each if key != "stats"} for name, each in features.items()]
     groups = defaultdict(list)
@@ -201,3 +202,25 @@ def caniuse(folder: Path) -> dict:
         "feature": [({"feature": record["id"]}, record) for record in records],
         "search features": [({"status": key[0], "category": key[1]}, found[:8]) for key, found in groups.items()],
     }
+
+
+def emoji(folder: Path) -> dict:
+    """The records of the npm package emoji-datasource (MIT). No rule was developed on these."""
+    records, groups = json.loads((folder / "emoji.json").read_text()), defaultdict(list)
+    for record in records:
+        brief = {key: record[key] for key in ("short_name", "name", "unified", "subcategory", "added_in")}
+        groups[record["subcategory"]].append(brief)
+    return {
+        "emoji": [({"short_name": record["short_name"]}, record) for record in records],
+        "list emoji": [({"subcategory": name}, found[:8]) for name, found in groups.items()],
+    }
+
+
+def aws(folder: Path) -> dict:
+    """AWS's API models, in the `data` folder of the package botocore (Apache 2.0). No rule was developed on these."""
+    services, operations = [], []
+    for path in sorted(folder.glob("*/*/service-2.json.gz")):
+        model = json.loads(gzip.decompress(path.read_bytes()))
+        services.append(({"service_id": model["metadata"]["serviceId"]}, model["metadata"]))
+        operations += [({"operation": name}, operation) for name, operation in model["operations"].items()]
+    return {"service": services, "operation": operations}

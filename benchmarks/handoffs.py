@@ -86,7 +86,8 @@ class Score:
 
         drifts = [stops for (kind, _), stops in self.stops.items() if kind not in ("good", "fault")]
         clean, dirty = ([self.stops.get((kind, dirty)) for kind in ("fault", "good")] for dirty in (False, True))
-        cells = map(cell, [*clean, max(drifts, key=statistics.fmean, default=None), *dirty])
+        worst = max(drifts, key=statistics.fmean, default=None)
+        cells = map(cell, [*clean, self.stops.get(("new_field", False)), worst, *dirty])
         return f"| {name} | {' | '.join(cells)} | {statistics.median(self.seconds) * 1000:,.3f} |"
 
 
@@ -111,8 +112,10 @@ def compare(rows, model, sample, seed):
         learned[key] = checks["default"]
     if model:
         scores |= against_a_model(rows, learned, model, sample, seed)
-    print("| Checker | Caught | False stops | Worst drift | Caught, dirty | False stops, dirty | Median ms |")
-    print("| --- " * 7 + "|")
+    print(
+        "| Checker | Caught | False stops | New field | Worst drift | Caught, dirty | False stops, dirty | Median ms |"
+    )
+    print("| --- " * 8 + "|")
     print(*(score.line(name) for name, score in scores.items()), sep="\n")
     if model:
         quick, slow = (statistics.median(score.seconds) for score in list(scores.values())[-2:])
@@ -121,13 +124,13 @@ def compare(rows, model, sample, seed):
 
 def against_a_model(rows, learned, model, sample, seed):
     """The model layer with no other, on as many good handoffs as faulty ones, in turn with the default."""
-    from snaffle.watchdog.judge import Judge
+    from snaffle.watchdog.judge import HandoffJudge
 
     tests, chance = [row for row in rows if row["split"] == "test" and not row["drift"]], random.Random(seed)
     halves = [[row for row in tests if (row["label"] == "good") == good] for good in (True, False)]
     drawn = [row for half in halves for row in chance.sample(half, min(len(half), sample // 2))]
     chance.shuffle(drawn)
-    judge, same, alone = Judge(model, floor=0.35, timeout=600), Score(), Score()
+    judge, same, alone = HandoffJudge(model, floor=0.35, timeout=600), Score(), Score()
     with asyncio.Runner() as loop:
 
         def ask(boundary, request, payload):

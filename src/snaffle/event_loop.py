@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 
 T = TypeVar("T")
 THREADS = 5
-"""As many as the store keeps connections."""
+"""One thread for each of the store's connections."""
 PATIENCE_SECONDS = 2
 _starting = threading.Lock()
 
@@ -57,7 +57,7 @@ def wait(work: Coroutine[Any, Any, T]) -> T:
 
 @cache
 def _loop(process: int) -> asyncio.AbstractEventLoop:
-    """A forked worker has none of its parent's threads."""
+    """The background loop. Each process has its own, since a forked worker has none of its parent's threads."""
     loop = asyncio.new_event_loop()
     threading.Thread(target=loop.run_forever, name="snaffle loop", daemon=True).start()
     return loop

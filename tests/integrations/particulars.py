@@ -236,6 +236,23 @@ async def test_crewai_guards_an_async_kickoff(desk, model):
     assert (desk.ran, len(model.requests), stored()[0].usage.calls) == (["look_up A-6666"], 2, 2)
 
 
+async def test_crewai_waits_for_a_person_without_blocking_the_loop(desk, model):
+    from snaffle.integrations.crewai import guarded
+
+    model.says(call("refund", account_id="A-1042"), "Paid.", "Done.")
+    guard, queue = Guard(ask=["refund"], wait=30), Queue(Store())
+
+    async with guard.run(TICKET):
+        with guarded(guard):
+            working = asyncio.create_task(frameworks.crew(desk.tools, TICKET).kickoff_async())
+            while not queue.waiting() and not working.done():
+                await asyncio.sleep(0.05)
+            queue.answer(queue.waiting(), Answer(True))
+            await working
+
+    assert desk.ran == ["refund A-1042"]
+
+
 def test_crewai_leaves_other_crews_alone(desk, model):
     from snaffle.integrations.crewai import guarded
 

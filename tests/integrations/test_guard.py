@@ -266,6 +266,16 @@ async def test_the_providers_own_clients_are_counted(model):
     assert (run.result.usage.input_tokens, run.result.usage.output_tokens) == (100, 10)
 
 
+def test_the_tokens_that_anthropic_had_cached_are_counted():
+    usage = {"input_tokens": 3, "cache_read_input_tokens": 900, "cache_creation_input_tokens": 97, "output_tokens": 5}
+    guard = Guard()
+
+    with guard.run() as run:
+        guard.model(lambda: {"content": "Hello.", "usage": usage})()
+
+    assert run.result.usage.input_tokens == 1000
+
+
 def test_failing_work_can_be_corrected_in_the_same_run(write):
     write(sensor("grep -H Dear {file}", files=["*.txt"]) | {"old.txt": "Not this run's."})
     guard = Guard()

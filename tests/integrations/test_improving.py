@@ -3,10 +3,12 @@
 import csv
 import os
 import shutil
+import subprocess
 import sys
 from pathlib import Path
 
 import pytest
+from integrations.examples import examples
 from scripted import bash, call
 
 EXAMPLE = Path(__file__).parents[2] / "examples/helpdesk"
@@ -68,6 +70,26 @@ def test_a_small_model_is_shown_labelled_examples_from_the_learn_tasks(helpdesk,
     assert snaffle("apply").status == 0
     shown = [ticket in prompt.read_text() for ticket in QUEUES]
     assert (sum(shown[:4]), any(shown[4:])) == (2, False)
+
+
+def test_the_docs_test_of_a_prompt_fails_when_it_gets_worse(helpdesk, project, monkeypatch):
+    monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
+    monkeypatch.chdir(project)
+    prompt = helpdesk("system", 8)
+    prompt.write_text(HINT)
+    for command in ("init -b main", "add .", "-c user.name=A -c user.email=a@example.com commit -m Start"):
+        subprocess.run(["git", *command.split()], check=True, capture_output=True)
+    example = {}
+    exec(examples("Improving your own agent")[-1], example)
+    test = example["test_the_prompt_is_no_worse_than_on_main"]
+
+    with pytest.raises(pytest.skip.Exception):
+        test()
+    prompt.write_text(f"{HINT} Be quick.")
+    test()
+    prompt.write_text("Chat.")
+    with pytest.raises(AssertionError):
+        test()
 
 
 def test_a_langgraph_program_gets_a_better_tool_description(helpdesk, snaffle, write, pytestconfig, model):

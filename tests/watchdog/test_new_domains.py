@@ -180,6 +180,53 @@ def test_a_rule_needs_traffic_that_could_have_broken_it():
     assert dog.check({}, {"fee": 1099, "lines": [{"sku": "X", "price": 5}] * 2}).is_plausible
 
 
+def repository(chance):
+    name = f"{chance.choice(OPTIONS)}/{chance.choice(['api', 'web', 'docs', 'tools'])}"
+    issues, site = chance.randint(0, 6), f"https://example.com/{name}"
+    counts = {"open_issues": issues, "open_issues_count": issues, "forks": chance.choice([0, 0, 1, 2, 3])}
+    lists = {"keywords": chance.sample(OPTIONS, 3), "hooks": [], "plan": chance.choice(["Free", "Pro Plus"])}
+    optional = {"mirrors": ["eu"]} if chance.random() < 0.7 else {}
+    links = {"stars_url": f"{site}/stargazers", "source": f"https://example.com/git/{name}"}
+    return {}, {"sdk": f"^{chance.randint(100, 2000)}.0"} | counts | lists | optional | links
+
+
+@pytest.fixture(scope="module")
+def repositories():
+    return trained(repository)
+
+
+@pytest.mark.parametrize(
+    ("change", "check"),
+    [
+        (lambda it: {"open_issues": (it["open_issues"] + 1) % 7}, "equals"),
+        (
+            lambda it: {"stars_url": "https://example.com/cut/api/st", "source": "https://example.com/git/cut/api"},
+            "whole",
+        ),
+        (lambda it: {"keywords": it["keywords"] * 2}, "distinct"),
+        (lambda it: {"forks": 300}, "range"),
+        (lambda it: {"forks": 11745}, None),
+        (lambda it: {"keywords": [*it["keywords"], it["keywords"][0]]}, None),
+        (lambda it: {"mirrors": []}, None),
+        (lambda it: {"plan": "Pro"}, None),
+        (lambda it: {"sdk": "*"}, None),
+    ],
+)
+def test_a_rare_sound_value_is_told_from_a_fault(repositories, change, check):
+    request, payload = repository(random.Random(500))
+
+    found = stops(repositories.check(request, payload | change(payload)))
+
+    assert check in found if check else not found
+
+
+def test_an_address_of_another_scheme_is_not_cut_off():
+    dog = trained(lambda chance: ({}, {"url": f"https://example.com/{chance.random()}/{chance.random()}"}))
+
+    assert dog.check({}, {"url": "git@example.com:0.5/0.25"}).is_plausible
+    assert not dog.check({}, {"url": "https://example.com/0.5"}).is_plausible
+
+
 def test_prose_on_another_topic_goes_to_the_model(model):
     from huggingface_hub import snapshot_download
 

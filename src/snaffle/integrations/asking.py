@@ -40,7 +40,7 @@ class Interrupt:
     id: str
     """Names this step of the framework's run, alike in every process that resumes it."""
     ask: Callable[[Call, Verdict, str], bool | None]
-    """Gets the request's id too. It raises to pause, and gives None when it is resumed with neither yes nor no."""
+    """Takes the call, the verdict and the request's id. It raises to pause, and gives None for neither yes nor no."""
 
 
 @dataclass(frozen=True)
@@ -70,7 +70,7 @@ class Questions:
     asked: str = ""
     """The run's latest request, as it is stored."""
     waiting: list[Verdict] = field(default_factory=list)
-    """Those that had no answer."""
+    """The verdicts whose questions had no answer."""
     paused: bool = False
     _taken: set[str] = field(default_factory=set)
     _lock: threading.Lock = field(default_factory=threading.Lock)
@@ -78,7 +78,7 @@ class Questions:
     async def about_call(
         self, call: Call, readings: Sequence[tuple[Call, Verdict]], verdict: Verdict, interrupt: Interrupt | None
     ) -> Verdict:
-        """`readings` are the ways to read the call that need a person, such as each path that it writes."""
+        """Ask about a call. `readings` are the parts of it that need a person, such as each path that it writes."""
 
         def request(supervision: RunSupervision) -> Request:
             each = [supervision.request(reading, verdict, _folder(call, reading)) for reading, _ in readings]
@@ -165,7 +165,7 @@ class Questions:
     async def _by_interrupt(
         self, supervision: RunSupervision, request: Request, interrupt: Interrupt, shown: Call, verdict: Verdict
     ) -> Verdict:
-        """The answer may come through the queue or with the framework's resume. Either way the queue spends it."""
+        """Pause for an answer, from the queue or with the framework's resume. Either way the queue spends it."""
         overseer, queue = supervision.overseer, supervision.overseer.queue
         if not (tickets := await off_loop(queue.matching, overseer.harness.root, request)):
             if (decision := await off_loop(overseer.submit, request)).action != "ask":
@@ -205,16 +205,15 @@ class CallApprover:
     _open: list[tuple[Call, Verdict]] = field(default_factory=list)
 
     async def screen(self, call: Call, verdict: Verdict) -> Verdict:
-        """Only an `ask` meets risk and trust. All runs share a requester, so one's denials must not slow the rest."""
+        """Weigh an `ask` by risk and trust. Denials are not counted, since all runs share one requester."""
         if verdict.action != "ask":
             return verdict
         supervision, screened = self.questions.supervision, []
         for reading, ruled in self.rules.verdicts(call):
             if ruled.action == "ask":
                 shown, folder = as_data(reading), _folder(call, reading)
-                screened.append(
-                    (shown, await off_loop(supervision.screen, shown, ruled, folder) if supervision else ruled)
-                )
+                weighed = await off_loop(supervision.screen, shown, ruled, folder) if supervision else ruled
+                screened.append((shown, weighed))
         self._open = [each for each in screened if each[1].action == "ask"]
         denials = [each for each in screened if each[1].action == "deny"]
         return next((ruled for _, ruled in denials or self._open or screened), verdict)
@@ -226,7 +225,7 @@ class CallApprover:
 
 def _folder(call: Call, reading: Call) -> Path | None:
     """Where a call's paths start. For a tool that has none, workers in different folders make the same request."""
-    return Path.cwd() if reading.tool != call.tool or reading.tool[0].isupper() else None
+    return Path.cwd() if reading.tool != call.tool or reading.tool[:1].isupper() else None
 
 
 def _digest(*parts: Any) -> str:

@@ -28,7 +28,7 @@ with needs_extra("autogen"):
 
 
 class GuardedAgent(AssistantAgent):
-    """After the guard, it takes the arguments of `AssistantAgent`."""
+    """An `AssistantAgent` under a guard. The other arguments are its parent's."""
 
     def __init__(self, guard: Guard, name: str, model_client: ChatCompletionClient, **options: Any) -> None:
         super().__init__(name, metered(guard, model_client), **options)
@@ -97,7 +97,7 @@ class _Workbench(_Wrapper):
     async def call_tool(
         self, name: str, arguments: Mapping[str, Any] | None = None, *, call_id: str = "", **options: Any
     ) -> ToolResult:
-        """Never raises, since the agent would then wait for ever. A stop is raised at its next step."""
+        """Call a tool. It never raises, or the agent would wait for ever: a stop is raised at its next step."""
         run = self._guard.current()
         execute = partial(self._wrapped.call_tool, name, arguments, call_id=call_id, **options)
         try:
@@ -112,7 +112,7 @@ class _Workbench(_Wrapper):
 
 
 def _read(result: ToolResult) -> tuple[Any, bool]:
-    """AutoGen has already printed a dict or a list, as Python rather than as JSON."""
+    """Read a result back as data, since AutoGen has printed a dict or a list as Python."""
     text = result.to_text()
     if text.startswith(("{", "[")) and len(text) <= LONGEST_TEXT:
         with suppress(ValueError, TypeError, SyntaxError, RecursionError, MemoryError):

@@ -11,7 +11,7 @@ from snaffle.integrations import model_calls
 from snaffle.integrations.errors import CallDeniedError, needs_extra
 from snaffle.integrations.guard import Guard
 from snaffle.integrations.guarded_run import CURRENT, GuardedRun
-from snaffle.integrations.model_calls import Tool
+from snaffle.integrations.model_calls import ToolDescription
 from snaffle.integrations.record import as_text
 from snaffle.trace import Call
 
@@ -55,10 +55,10 @@ class _Hooks:
     def __init__(self, run: GuardedRun) -> None:
         self._run = run
         self._denials: dict[int, str] = {}
-        """By the identity of a call's arguments, which is all that its two hooks share."""
+        """Each denial, by the identity of its call's arguments, which is all that a call's two hooks share."""
 
     def abort_on_error(self, hook: Callable[[Any], object], context: Any) -> object:
-        """CrewAI ignores any other exception from a hook, and goes ahead."""
+        """Run a hook, and turn its error into `HookAborted`. CrewAI would ignore any other, and go ahead."""
         try:
             crewai_event_bus.flush()  # The last reply's cost comes by another thread.
             return hook(context)
@@ -68,7 +68,7 @@ class _Hooks:
 
     def before_model(self, context: LLMCallHookContext) -> None:
         tools = [
-            Tool(sanitize_tool_name(each.name), each.description, each.args_schema.model_json_schema())
+            ToolDescription(sanitize_tool_name(each.name), each.description, each.args_schema.model_json_schema())
             for each in getattr(context.executor, "tools", None) or ()
         ]
         wait(self._run.before_model(model_calls.system_prompt({"messages": context.messages}), tools))
@@ -104,7 +104,7 @@ def _read(result: Any) -> tuple[Any, bool]:
 
 @cache
 def _listen() -> None:
-    """No hook follows a reply that calls a tool, and none is told of tokens. The event bus has both."""
+    """Record replies from the event bus, since no hook follows one that calls a tool, or is told of tokens."""
 
     @crewai_event_bus.on(LLMCallCompletedEvent)
     def replied(_source: Any, event: LLMCallCompletedEvent) -> None:
@@ -114,6 +114,6 @@ def _listen() -> None:
                 event.response if isinstance(event.response, str) else "",
                 calls=model_calls.as_calls(event.response) if isinstance(event.response, list) else [],
                 model=event.model or "",
-                tokens=(used.prompt_tokens, used.completion_tokens) if used else None,
+                tokens=(used.prompt_tokens, used.completion_tokens) if used else (0, 0),
             )
             wait(recorded)

@@ -18,7 +18,7 @@ from snaffle.integrations import model_calls
 from snaffle.integrations.erasure import Erased, erase
 from snaffle.integrations.guarded_run import CURRENT, GuardedRun, Reviewed
 from snaffle.integrations.identity import ROLE, Name, valid_name
-from snaffle.integrations.sensors import Sensors
+from snaffle.integrations.sensors import SharedSensors
 from snaffle.integrations.tool_rules import Predicate, ToolRules
 from snaffle.oversight import Requester
 from snaffle.store.shared import shared_store
@@ -57,7 +57,7 @@ class Guard:
         self.rules = ToolRules(
             self.harness, {"allow": _listed(allow), "ask": _listed(ask), "deny": _listed(deny)}, tools
         )
-        self.sensors = Sensors(self.harness)
+        self.sensors = SharedSensors(self.harness)
         dogs = (
             Watchdog(each, project=self.harness.root) if isinstance(each, str) else each for each in _listed(watchdogs)
         )
@@ -109,7 +109,7 @@ class Guard:
         return nullcontext(run) if run and run.guard is self else self.run(request)
 
     def tool(self, function: F) -> F:
-        """Rules before the function, and its watchdog and the sensors after. It may raise `CallDeniedError`."""
+        """Guard a tool: rules before it, and its watchdog and the sensors after. It may raise `CallDeniedError`."""
         parameters = inspect.signature(function).parameters
         takes_any = any(each.kind is each.VAR_KEYWORD for each in parameters.values())
         self.rules.require_arguments(function.__name__, None if takes_any else parameters)
@@ -125,7 +125,7 @@ class Guard:
         return _wrapped(function, around, around_async)
 
     def agent(self, function: F) -> F:
-        """The function is a run, or a step of the open one. Its watchdog checks what it returns."""
+        """Make a function a run, or a step of the open one. Its watchdog checks what it returns."""
 
         def around(given: dict[str, Any], execute: Callable[[], Any]) -> Any:
             with self.joined(given) as run:
@@ -138,8 +138,7 @@ class Guard:
         return _wrapped(function, around, around_async)
 
     def model(self, function: F) -> F:
-        """Each call counts against the open run's budget, with the `usage` of the reply that it returns."""
-
+        """Count each call of a model's client against the open run's budget, by the `usage` of its reply."""
         bound = getattr(getattr(function, "__self__", None), "kwargs", {})  # As by LangChain's `bind_tools`.
 
         async def admit(given: dict[str, Any]) -> None:
@@ -181,7 +180,7 @@ def _wrapped(function: F, around: Callable[..., Any], around_async: Callable[...
 
 
 def _returned(reviewed: Reviewed[Any]) -> Any:
-    """A function keeps its type, so the sensors' remarks go only into text."""
+    """What a guarded function returns. It keeps its type, so the sensors' remarks go only into text."""
     value = reviewed.payload if reviewed.replaced else reviewed.result
     return reviewed.text if isinstance(value, str) else value
 

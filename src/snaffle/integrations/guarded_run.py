@@ -15,10 +15,10 @@ from snaffle.event_loop import in_thread, off_loop, wait, wait_briefly
 from snaffle.guard import RunGuard
 from snaffle.integrations.asking import CallApprover, Interrupt, Questions
 from snaffle.integrations.errors import CallDeniedError, WorkRejectedError
-from snaffle.integrations.model_calls import Tool
+from snaffle.integrations.model_calls import ToolDescription
 from snaffle.integrations.record import TOOLS, RunRecord, as_text, for_record, for_trace
 from snaffle.integrations.run_memory import RunMemory
-from snaffle.integrations.sensors import Inspection
+from snaffle.integrations.sensors import RunInspector
 from snaffle.integrations.spending import Spending
 from snaffle.integrations.stored_run import StoredRun
 from snaffle.run import Run
@@ -32,20 +32,22 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 Read = Callable[[T], tuple[Any, bool]]
-"""From a framework's own result: the payload, and whether the tool failed."""
+"""Reads a framework's own result, and gives the payload and whether the tool failed."""
 
 CURRENT: ContextVar["GuardedRun | None"] = ContextVar("snaffle_run", default=None)
 
 
 @dataclass(frozen=True)
 class Reviewed(Generic[T]):
+    """A tool's result after its watchdog and the sensors."""
+
     result: T
     """What the tool gave."""
     payload: Any
     replaced: bool
     """The payload is a retry's or a fallback's, so `result` must not go on."""
     remarks: tuple[str, ...]
-    """From the sensors."""
+    """What the sensors found."""
 
     @property
     def text(self) -> str:
@@ -70,12 +72,12 @@ class GuardedRun:
         self.guard, self.request = guard, request
         self.id = id or uuid.uuid4().hex[:16]
         self.result = Run(self.id, "", guard.harness.id, "failed", reason="It has not ended.")
-        """With its status, trace and usage, once the `with` has ended."""
+        """The run's status, trace and usage, once the `with` has ended."""
         self._record = RunRecord(self.id, replace(guard.privacy, run=self.id, subject=subject))
         self._stored = StoredRun(guard, self._record, shared=bool(id))
         self._questions = Questions(guard.wait, lasting=bool(id))
         self._spending = Spending(guard.budget, Usage(), 0)
-        self._inspection: Inspection | None = None
+        self._inspection: RunInspector | None = None
         self._minutes = 0.0
         self._defaults: dict[str, dict[str, Any]] = {}
         self._stop: Exception | None = None
@@ -109,7 +111,7 @@ class GuardedRun:
     def stop(self, error: Exception) -> None:
         self._stop = self._stop or error
 
-    async def before_model(self, system: str = "", tools: Sequence[Tool] = ()) -> None:
+    async def before_model(self, system: str = "", tools: Sequence[ToolDescription] = ()) -> None:
         """Return if the budget has room for a model call, and note what the model is told."""
         with self._holding():
             for tool in tools:
@@ -123,16 +125,16 @@ class GuardedRun:
             await off_loop(self._stored.admit_call, self._spending.require_room)
 
     async def after_model(
-        self, reply: Any, *, calls: Sequence[Call] = (), model: str = "", tokens: tuple[int, int] | None = None
+        self, reply: Any, *, calls: Sequence[Call] = (), model: str = "", tokens: tuple[int, int] = (0, 0)
     ) -> None:
         """Record a reply. `tokens` are those in and out. A call that is in flight at a stop is still recorded."""
         try:
-            usage = self._spending.settle(model, *tokens or (0, 0))
+            usage = self._spending.settle(model, *tokens)
             self._output = text = for_trace(reply)
             self._record.note(Reply(text, tuple(map(for_record, calls)), usage))
             self._stored.name_model(model)
             in_thread(self._record.try_write)
-            self._spending.require_measure(model, any(tokens or ()))
+            self._spending.require_measure(model, any(tokens))
         except Exception as error:
             self.stop(error)
 
@@ -195,15 +197,17 @@ class GuardedRun:
         """Check a result. A failure that says so goes back to the model: the watchdog is for those that don't."""
 
         def noted(result: T) -> tuple[Any, bool]:
-            self._record.result(call, *(reading := read(result)))
+            payload, failed = read(result)
+            self._record.result(call, payload, failed)
             in_thread(self._record.try_write)
-            return reading
+            return payload, failed
 
         async def again() -> Any:
             assert retry
             return noted(await retry())[0]
 
-        passed, failed = payload, _ = noted(result)
+        payload, failed = noted(result)
+        passed = payload
         # The tool has run, so its result goes on even if another call has meanwhile found the store failing.
         with self._holding(despite=StoreError):
             if not failed:
@@ -250,6 +254,7 @@ class GuardedRun:
 
     @contextmanager
     def _holding(self, despite: type[Exception] = CallDeniedError) -> Iterator[None]:
+        """Raise the run's stop, if it has one. An error inside the block becomes its stop."""
         if self._stop and not isinstance(self._stop, despite):
             raise self._stop
         try:
@@ -290,7 +295,9 @@ class GuardedRun:
         return self
 
     async def _end(self, error: BaseException | None) -> None:
-        cause = (self._stop or error) if error is None or isinstance(error, Exception) else error
+        cause = error
+        if error is None or isinstance(error, Exception):  # A cancellation or an exit outranks the stop.
+            cause = self._stop or error
         try:
             if not cause and not self._questions.paused:
                 await self._inspect()

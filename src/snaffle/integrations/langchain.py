@@ -26,7 +26,7 @@ Result = ToolMessage | Command[Any]
 
 
 class GuardMiddleware(AgentMiddleware[AgentState[Any], Any]):
-    """List it last, so that it sees each call as other middleware has left it, and each of their retries."""
+    """A guard as middleware. List it last, so that it sees what other middleware changes, and its retries."""
 
     def __init__(self, guard: Guard) -> None:
         self.guard = guard
@@ -83,7 +83,7 @@ class GuardMiddleware(AgentMiddleware[AgentState[Any], Any]):
         return update | ({"structured_response": passed} if state.get("structured_response") else {})
 
     def _pauses_after(self, request: ToolCallRequest) -> bool:
-        """A node starts again after an interrupt. As a task the tool doesn't, so what was approved is what goes on."""
+        """Whether the tool's watchdog may interrupt. The tool must then be a task, or the resume would run it again."""
         dog = self.guard.watchdogs.get(request.tool_call["name"])
         return dog is not None and dog.on_fail == "ask"
 
@@ -107,7 +107,7 @@ class GuardMiddleware(AgentMiddleware[AgentState[Any], Any]):
 
 
 def _interrupt(call_id: str = "") -> Interrupt:
-    """The namespace names the graph's current task, which follows from the checkpoint that it starts from."""
+    """LangGraph's interrupt, named by the current task's namespace, which follows from its checkpoint."""
     return Interrupt(f"{get_config().get('configurable', {}).get('checkpoint_ns')} {call_id}", _ask)
 
 
@@ -139,7 +139,7 @@ def _read(result: Result) -> tuple[Any, bool]:
 
 
 def _passed(request: ToolCallRequest, reviewed: Reviewed[Result]) -> Result:
-    """Remarks can't be added to a `Command`. The sensors speak again at the end of the run."""
+    """What goes on to the model. A `Command` takes no remarks, but the sensors run again at the end."""
     if reviewed.replaced:
         return _message(request, reviewed.text, "success")
     if reviewed.remarks and isinstance(reviewed.result, ToolMessage):

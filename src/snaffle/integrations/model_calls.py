@@ -10,7 +10,7 @@ from snaffle.trace import Call
 
 
 @dataclass(frozen=True)
-class Tool:
+class ToolDescription:
     """A tool as a model is told of it."""
 
     name: str
@@ -20,7 +20,7 @@ class Tool:
 
     @property
     def argument_names(self) -> list[str] | None:
-        """None if it takes any."""
+        """The names of its arguments, or None if it takes any."""
         known = "properties" in self.parameters and not self.parameters.get("additionalProperties")
         return list(self.parameters["properties"]) if known else None
 
@@ -30,13 +30,13 @@ class Tool:
         return {name: each["default"] for name, each in properties if isinstance(each, dict) and "default" in each}
 
 
-def tools_in(given: Any) -> list[Tool]:
+def tools_in(given: Any) -> list[ToolDescription]:
     tools = []
     for each in _listed(given):
         tool = _field(each, "function") or each
         if name := _field(tool, "name"):
             schema = _field(tool, "parameters", "input_schema", "parameters_json_schema", "params_json_schema")
-            tools.append(Tool(str(name), str(_field(tool, "description") or ""), dict(schema or {})))
+            tools.append(ToolDescription(str(name), str(_field(tool, "description") or ""), dict(schema or {})))
     return tools
 
 
@@ -80,7 +80,10 @@ def as_calls(items: Iterable[Any]) -> list[Call]:
 def tokens_in(reply: Any) -> tuple[int, int]:
     """The tokens that went in and came out."""
     usage = _field(reply, "usage", "usage_metadata")
-    return _field(usage, "input_tokens", "prompt_tokens") or 0, _field(usage, "output_tokens", "completion_tokens") or 0
+    # Anthropic leaves cached tokens out of its input tokens.
+    parts = "input_tokens", "cache_read_input_tokens", "cache_creation_input_tokens"
+    sent = _field(usage, "prompt_tokens") or sum(_field(usage, part) or 0 for part in parts)
+    return sent, _field(usage, "output_tokens", "completion_tokens") or 0
 
 
 def model_of(reply: Any) -> str:

@@ -22,7 +22,7 @@ FAILURE = "An error occurred while running the tool"
 
 
 class GuardHooks(agents.RunHooks[Any]):
-    """Hooks can only end a run. To refuse one call, they give each agent's tools a pair of guardrails."""
+    """A guard as run hooks. Those can only end a run, so to refuse one call they give each tool two guardrails."""
 
     def __init__(self, guard: Guard) -> None:
         os.environ.setdefault("OPENAI_AGENTS_DISABLE_TRACING", "1")
@@ -49,7 +49,7 @@ class GuardHooks(agents.RunHooks[Any]):
                 await run.admit(call)
 
     async def on_tool_start(self, context: RunContextWrapper[Any], agent: Agent[Any], tool: agents.Tool) -> None:
-        """For a tool that joined the agent after it had started."""
+        """Guard a tool that joined the agent after it had started."""
         unguarded = isinstance(tool, agents.FunctionTool) and BEFORE not in (tool.tool_input_guardrails or ())
         if unguarded and isinstance(context, ToolContext):
             await self.guard.current().admit(_call(context))
@@ -59,7 +59,7 @@ class GuardHooks(agents.RunHooks[Any]):
         await self.guard.current().admit(Call(agents.Handoff.default_tool_name(to_agent), {}))
 
     async def on_agent_end(self, context: agents.AgentHookContext[Any], agent: Agent[Any], output: Any) -> None:
-        """A hook can't replace the output, so a boundary that would degrade rejects."""
+        """Check the output. A hook can't replace it, so a boundary that would degrade rejects."""
         if await self.guard.current().answered(agent.name, context.turn_input, output) is not output:
             verdict = await self.guard.watchdogs[agent.name].acheck(context.turn_input, output)
             raise HandoffRejectedError(context.turn_input, output, verdict)
@@ -109,7 +109,7 @@ def _call(context: ToolContext[Any]) -> Call:
 
 
 def _read(output: Any) -> tuple[Any, bool]:
-    """An MCP server's text comes wrapped."""
+    """A tool's payload, and whether it failed. An MCP server's text comes wrapped."""
     match output:
         case {"type": "text", "text": str(text)} if len(output) == 2:
             return text, False

@@ -31,7 +31,7 @@ from snaffle.trace import Call
 
 @dataclass
 class GuardCapability(AbstractCapability[Any]):
-    """Outside `guard.run`, each run of the agent is a run of its own."""
+    """A guard as a capability. Outside `guard.run`, each run of the agent is a run of its own."""
 
     guard: Guard
 
@@ -51,7 +51,7 @@ class GuardCapability(AbstractCapability[Any]):
     async def prepare_model_request(
         self, ctx: RunContext[Any], request_context: ModelRequestContext
     ) -> ModelRequestContext:
-        """Unlike `before_model_request`, this comes before each attempt."""
+        """Admit a model call. Unlike `before_model_request`, this hook comes before each attempt."""
         requests = [each for each in request_context.messages if isinstance(each, ModelRequest)]
         prompts = [part.content for each in requests for part in each.parts if isinstance(part, SystemPromptPart)]
         system = "\n\n".join(filter(None, [*prompts, requests[-1].instructions if requests else ""]))

@@ -28,7 +28,7 @@ RESUMED, CONTENT, TOOLS = "resumed", "content", "tools"
 
 
 class RunRecord:
-    """Takes events from any thread at once. Only `write` and `try_write` touch the store."""
+    """A run's events, which any thread may add to. Only `write` and `try_write` touch the store."""
 
     def __init__(self, run: str, privacy: Privacy) -> None:
         self.run, self.privacy = run, privacy
@@ -41,7 +41,8 @@ class RunRecord:
 
     def note(self, event: Event) -> None:
         if isinstance(event, Judgement):
-            if not (said := event.verdict).source:
+            said = event.verdict
+            if not said.source:
                 return
             event = replace(event, verdict=Verdict(said.action, said.reason, said.source, said.confidence))
         with self._noting:
@@ -75,7 +76,9 @@ class RunRecord:
     def end(self, run: Run, output: Any, cause: BaseException | None, waiting: Sequence[Verdict]) -> Run:
         trace = tuple(self.events)
         flags = [each.verdict for each in trace if isinstance(each, Judgement) and each.verdict.action == "degrade"]
-        reason = (str(cause) or repr(cause)) if cause else "\n".join(each.reason for each in waiting or flags)
+        reason = "\n".join(each.reason for each in waiting or flags)
+        if cause:
+            reason = str(cause) or repr(cause)
         status = _status(cause, bool(waiting), bool(flags))
         run = replace(run, status=status, output=for_trace(output), reason=for_trace(reason), trace=trace)
         self.later(partial(self._save, run))
@@ -98,7 +101,7 @@ class RunRecord:
                 self._unwritten.popleft()
 
     def try_write(self) -> None:
-        """As `write`, for when something has been done already, which an error here would seem to deny."""
+        """`write`, with a warning in place of an error, which would make a finished step look as if it had failed."""
         try:
             self.write()
         except (StoreError, OSError) as error:

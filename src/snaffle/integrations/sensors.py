@@ -17,19 +17,19 @@ from snaffle.store import Journal
 from snaffle.workspace.snapshot import Snapshot
 
 
-class Sensors:
-    """What the runs of one guard share. Only the background loop uses it, so they take turns."""
+class SharedSensors:
+    """The snapshot and the judge that a guard's runs share. Only the background loop uses them."""
 
     def __init__(self, harness: Harness) -> None:
         self.harness = harness
 
-    async def watch(self, journal: Journal, meter: Meter, instruction: str) -> "Inspection | None":
+    async def watch(self, journal: Journal, meter: Meter, instruction: str) -> "RunInspector | None":
         """Start to watch a run's work. None where there is no sensor, or the project can't be written."""
 
-        async def start() -> Inspection:
+        async def start() -> RunInspector:
             work = InPlace(self._snapshot, self._snapshot.take(), self.harness.settings.sandbox)
             model = self._judge and replace(self._judge, journal=journal, meter=meter)
-            return Inspection(sensors_for(self.harness, work, journal, instruction=instruction, model=model), work)
+            return RunInspector(sensors_for(self.harness, work, journal, instruction=instruction, model=model), work)
 
         active = self.harness.sensors and os.access(self.harness.root, os.W_OK)
         return await asyncio.wrap_future(in_background(start())) if active else None
@@ -44,7 +44,7 @@ class Sensors:
         return Snapshot(str(self.harness.root), self._folder.name)
 
 
-class Inspection:
+class RunInspector:
     """One run's inspector, which works on the background loop and at one moment at a time."""
 
     def __init__(self, inspector: Inspector, work: InPlace) -> None:

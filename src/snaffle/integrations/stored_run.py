@@ -36,8 +36,9 @@ class Opened:
 
 
 class StoredRun:
+    """A run in the store. A `shared` one may be open in other processes, so its budget needs the store."""
+
     def __init__(self, guard: "Guard", record: RunRecord, shared: bool) -> None:
-        """A `shared` run may be open in other processes, so without the store its budget can't hold."""
         self._guard, self._record, self._shared = guard, record, shared
         self._named = False
 

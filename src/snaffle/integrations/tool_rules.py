@@ -16,7 +16,7 @@ from snaffle.trace import Call
 from snaffle.verdict import Action, Verdict
 
 KINDS = ("Bash", "Read", "Write", "Edit", "Grep", "Glob", "WebFetch", "WebSearch")
-LIKENESS = re.compile(rf"({'|'.join(KINDS)})\((\w+)\)")
+ALIAS = re.compile(rf"({'|'.join(KINDS)})\((\w+)\)")
 
 Predicate = Callable[[Call], object]
 """A rule written in Python: it gets the call, and says whether it matches."""
@@ -38,7 +38,7 @@ class ToolRules:
         added = [Rule.parse(action, rule, "Guard") for action, rule in given if not callable(rule)]
         self._rules, self._policy = (*harness.rules, *added), harness.policy_for(more=added)
         self._permissions = harness.settings.permissions
-        self._likenesses = {
+        self._aliases = {
             tool: [_parse(tool, text) for text in ([said] if isinstance(said, str) else said)]
             for tool, said in tools.items()
         }
@@ -86,13 +86,13 @@ class ToolRules:
 
     def _readings(self, call: Call) -> Iterator[Call]:
         yield call
-        for kind, field, argument in self._likenesses.get(call.tool, ()):
+        for kind, field, argument in self._aliases.get(call.tool, ()):
             rest = {name: value for name, value in call.input.items() if name != argument}
             for value in _values(kind, call.input.get(argument)):
                 yield Call(kind, rest | {field: os.fspath(value) if isinstance(value, os.PathLike) else value})
 
     def _verdict(self, call: Call) -> Verdict:
-        """A relative path starts where the tool will start it, which need not be the project."""
+        """The policy's verdict. A relative path starts in the working folder, as it will for the tool."""
         return self._policy.decide(call.tool, call.input, Path.cwd())
 
     def _settled(self, verdict: Verdict) -> Verdict:
@@ -102,7 +102,7 @@ class ToolRules:
 
 def _parse(tool: str, text: str) -> tuple[str, str, str]:
     """The kind of tool, the field that its rules read, and the argument that holds it."""
-    if not (found := LIKENESS.fullmatch(str(text).strip())):
+    if not (found := ALIAS.fullmatch(str(text).strip())):
         raise InputError(
             f'tools: "{tool}" is given as {text!r:.80}. Write KIND(ARGUMENT), such as "Bash(cmd)" or "Write(path)", '
             f"where KIND is one of {', '.join(KINDS)}."
@@ -112,7 +112,7 @@ def _parse(tool: str, text: str) -> tuple[str, str, str]:
 
 
 def _values(kind: str, given: object) -> Sequence[object]:
-    """A list may be one command's words or several commands, so it is read both ways."""
+    """An argument's values. A list may be one command's words or several commands, so it is read both ways."""
     if not isinstance(given, list | tuple) or not given:
         return [given]
     if kind != "Bash":

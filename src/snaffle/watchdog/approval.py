@@ -32,7 +32,7 @@ def request_for(verdict: HandoffVerdict, request: Any, payload: Any, privacy: Pr
 async def ask_a_person(
     project: Path, verdict: HandoffVerdict, fields: Fields | None, seconds: float, privacy: Privacy
 ) -> Verdict:
-    """No answer in time is a no, and so is a queue that can't be reached."""
+    """Wait for a person's verdict. No answer in time is a no, and so is a queue that can't be reached."""
     if not fields:
         return Verdict("deny", "It can't be shown to a person.")
     try:

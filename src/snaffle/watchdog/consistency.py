@@ -9,7 +9,7 @@ from typing import Any, Literal, Self
 from pydantic import Field
 
 from snaffle.watchdog.fields import Fields, is_date, is_named, name_of, names_an_id, shown
-from snaffle.watchdog.rules import Rule, Selector
+from snaffle.watchdog.rules import ProfileRule, Selector
 from snaffle.watchdog.selectors import record_of
 
 SCOUTED = 12
@@ -18,11 +18,11 @@ MOST_KEYS = 100
 ROUNDING = 0.011
 
 
-class Total(Rule):
+class Total(ProfileRule):
     """The field is the sum or the product of others. A product over a list's items is summed, as price by quantity."""
 
     check: Literal["sum", "product"]
-    of: tuple[Selector, ...]
+    of: tuple[Selector, ...] = Field(min_length=1)
 
     @property
     def name(self) -> str:
@@ -53,14 +53,14 @@ class Total(Rule):
         return list(zip(totals, results, strict=True)) if len(totals) == len(results) else []
 
     def _explains(self, fields: Fields, gap: float) -> bool:
-        """Another amount beside the total, such as a rare discount, may make up the difference."""
+        """Whether another amount beside the total, such as a rare discount, makes up the difference."""
         parent = f"{self.field.rpartition('.')[0]}."
         others = (path for path in fields.values if path.startswith(parent) and path not in (self.field, *self.of))
         amounts = (path for path in others if not is_named(path, {"quantity", "qty", "count", "id"}))
         return any(abs(abs(number) - gap) <= ROUNDING for path in amounts for number in fields.numbers(path))
 
 
-class Follows(Rule):
+class Follows(ProfileRule):
     """The field's value follows from that of `other`, as a currency from a country. A new value of `other` passes."""
 
     check: Literal["follows"] = "follows"

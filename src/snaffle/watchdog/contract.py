@@ -9,7 +9,7 @@ from pydantic import PydanticUserError, TypeAdapter, ValidationError
 from snaffle.errors import InputError
 from snaffle.versioned import explain_error
 from snaffle.watchdog.data import plain
-from snaffle.watchdog.verdict import Finding
+from snaffle.watchdog.verdict import HandoffFinding
 
 Invariant = Callable[[Any, Any], object]
 
@@ -26,9 +26,9 @@ class Contract:
             raise InputError(f"The schema {schema!r} is not a type that Pydantic can check.") from error
         self._invariants = invariants
 
-    def breaches(self, request: Any, payload: Any) -> Iterator[Finding]:
+    def breaches(self, request: Any, payload: Any) -> Iterator[HandoffFinding]:
         if problem := self._schema_problem(payload):
-            yield Finding("schema", f"the payload does not fit its schema: {problem}", layer="schema")
+            yield HandoffFinding("schema", f"the payload does not fit its schema: {problem}", layer="schema")
             return
         for number, invariant in enumerate(self._invariants, 1):
             name = getattr(invariant, "__name__", "<lambda>").replace("<lambda>", str(number))
@@ -37,10 +37,10 @@ class Contract:
             except Exception as error:
                 problem = f"raised {error!r}"
             if problem:
-                yield Finding(f"invariant {name}", f"the invariant {name} {problem}", layer="invariant")
+                yield HandoffFinding(f"invariant {name}", f"the invariant {name} {problem}", layer="invariant")
 
     def _schema_problem(self, payload: Any) -> str:
-        """JSON text may fit as it is, or by what it holds."""
+        """Why the payload does not fit the schema, or "". JSON text may fit as it is, or by what it holds."""
         problem = ""
         if self._schema:
             for form in (payload, plain(payload)) if isinstance(payload, str) else (payload,):

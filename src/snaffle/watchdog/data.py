@@ -20,7 +20,7 @@ MAX_INTEGER_BITS = 1000
 
 
 class UnreadableError(SnaffleError):
-    """The message finishes a sentence that starts "the payload"."""
+    """A value can't be read as JSON data. The message finishes a sentence that starts "the payload"."""
 
 
 def plain(value: Any) -> Any:
@@ -35,7 +35,7 @@ def plain(value: Any) -> Any:
 
 
 def readable_part(request: Any) -> Any:
-    """A function's arguments may hold a connection or a client, which is no reason to stop its result."""
+    """A request, less what is not data. A connection among a function's arguments is no reason to stop its result."""
     with suppress(UnreadableError):
         return plain(request)
     if not isinstance(request, Mapping) or len(request) > MAX_DEPTH:

@@ -8,18 +8,19 @@ from functools import cached_property
 
 from snaffle.secrets import looks_random
 from snaffle.watchdog.consistency import Total
-from snaffle.watchdog.fields import Fields
+from snaffle.watchdog.fields import Fields, step_to
 from snaffle.watchdog.profile import AnyRule
 from snaffle.watchdog.relations import Relation
-from snaffle.watchdog.rules import Filled, Rule
+from snaffle.watchdog.rules import Filled, ProfileRule
 from snaffle.watchdog.selectors import pick
 from snaffle.watchdog.text_rules import Whole
 
 FOLDS = 10
 BAD_SHARE = 0.05
-"""So much of the traffic may be faulty."""
+"""The share of the traffic that may be faulty."""
 DOUBTFUL_SHARE = 0.1
 FALSE_DISCOVERY = 0.01
+Layouts = dict[str, Counter[frozenset[str]]]
 
 
 @dataclass(frozen=True)
@@ -64,7 +65,9 @@ STANDARDS = {
 
 
 @dataclass(frozen=True)
-class Trial:
+class TestedRule:
+    """A proposed rule, with the handoffs that tested it and those that broke it."""
+
     rule: AnyRule
     covered: list[Fields]
     misfires: list[Fields]
@@ -82,40 +85,42 @@ class Trial:
         return f"whole {self.rule.form}" if isinstance(self.rule, Whole) else self.rule.check
 
     def _repeats_an_id(self, rule: Relation) -> bool:
-        """Two fields that share long random codes name one thing, whatever they are called."""
+        """Whether two fields share long random codes, and so name one thing whatever they are called."""
         codes = (value for sample in self.covered for value in pick(sample, rule.field))
         return rule.check in ("equals", "within") and all(
             type(code) is str and looks_random(code, 10) for code in codes
         )
 
 
-def cross_validate(rule: AnyRule, samples: Sequence[Fields]) -> Trial:
+def cross_validate(rule: AnyRule, samples: Sequence[Fields]) -> TestedRule:
     covered = [sample for sample in samples if rule.covers(sample)]
-    if type(rule).fitted is Rule.fitted:
-        return Trial(rule, covered, [sample for sample in covered if rule.problem(sample)])
+    if type(rule).fitted is ProfileRule.fitted:  # It has nothing to fit.
+        return TestedRule(rule, covered, [sample for sample in covered if rule.problem(sample)])
     misfires = []
     for fold in range(min(FOLDS, len(covered))):
         fitted = rule.fitted([sample for index, sample in enumerate(covered) if index % FOLDS != fold])
         misfires += [sample for sample in covered[fold::FOLDS] if fitted.problem(sample)]
-    return Trial(rule, covered, misfires)
+    return TestedRule(rule, covered, misfires)
 
 
-def keep_sound(trials: Sequence[Trial], samples: Sequence[Fields]) -> Iterator[AnyRule]:
+def keep_sound(trials: Sequence[TestedRule], samples: Sequence[Fields]) -> Iterator[AnyRule]:
+    """The rules that have enough evidence, each marked as one that stops or only doubts."""
     trials = [trial for trial in trials if len(trial.misfires) <= max(1, DOUBTFUL_SHARE * len(trial.covered))]
     layouts = _layouts(samples)
     changing = {path for path, counts in layouts.items() if len(counts) > 1}
-    # Objects that keep coming with new sets of keys are documents, not rows, and little holds for their optional parts.
-    loose = tuple(
-        f"{path}." for path, counts in layouts.items() if [*counts.values()].count(1) > max(3, 0.15 * counts.total())
-    )
+    documents = {path: counts for path, counts in layouts.items() if _is_document(counts)}
+    optional = tuple(part + end for part in _optional_parts(documents) for end in ".[{")
 
-    def caution(trial: Trial) -> int:
-        rare = len(trial.covered) < len(samples) / 2
-        optional = len(trial.covered) < 0.9 * len(samples)
-        irregular = trial.rule.field.startswith(loose) and trial.family not in ("echo", "renamed echo", "real")
-        if trial.family == "present" and trial.rule.field.rpartition(".")[0] in changing:
+    def caution(trial: TestedRule) -> int:
+        """How many times its family's usual evidence a rule needs."""
+        field, parent = trial.rule.field, trial.rule.field.rpartition(".")[0]
+        if trial.family == "present" and parent in changing:
             return 4
-        return (4 if irregular and optional else 1) * (2 if rare else 1)
+        times = 2 if len(trial.covered) < len(samples) / 2 else 1
+        irregular = f"{field}.".startswith(optional) or (trial.family == "filled when" and parent in documents)
+        if irregular and trial.family not in ("echo", "renamed echo", "real"):
+            return 4 * times
+        return times
 
     tested = [trial for trial in trials if _is_well_tested(trial, len(trials), caution(trial))]
     # A handoff that alone breaks a rule would have been stopped had it come a day later. Their share therefore
@@ -125,7 +130,7 @@ def keep_sound(trials: Sequence[Trial], samples: Sequence[Fields]) -> Iterator[A
         if len(trial.misfires) == 1:
             lone[trial.family].add(trial.misfires[0])
 
-    def holds(trial: Trial) -> bool:
+    def holds(trial: TestedRule) -> bool:
         standard, seen = STANDARDS[trial.family], len(trial.covered)
         # Where there are few rules, a bad sample is sure to break one of them.
         forgiving = 10 if len(tested) < 10 and math.isfinite(standard.forgiving) else standard.forgiving
@@ -147,7 +152,7 @@ def bad_samples(handoffs: int) -> int:
     return max(1, round(BAD_SHARE * handoffs))
 
 
-def _is_well_tested(trial: Trial, candidates: int, caution: int) -> bool:
+def _is_well_tested(trial: TestedRule, candidates: int, caution: int) -> bool:
     needed, rule = STANDARDS[trial.family].handoffs * caution, trial.rule
     if isinstance(rule, Total):
         return rule.witnesses(trial.covered) >= needed
@@ -158,9 +163,21 @@ def _is_well_tested(trial: Trial, candidates: int, caution: int) -> bool:
     return rule.surprise(trial.covered) >= math.log(candidates / FALSE_DISCOVERY)
 
 
-def _layouts(samples: Sequence[Fields]) -> dict[str, Counter[frozenset[str]]]:
+def _is_document(counts: Counter[frozenset[str]]) -> bool:
+    """Whether an object keeps coming with new sets of keys. It is then no row, and little holds for its parts."""
+    return [*counts.values()].count(1) > max(3, 0.15 * counts.total())
+
+
+def _optional_parts(layouts: Layouts) -> Iterator[str]:
+    """The paths of the keys that these objects often lack."""
+    for path, counts in layouts.items():
+        keys = Counter(key for layout in counts.elements() for key in layout)
+        yield from (path + step_to(key) for key, times in keys.items() if times < 0.9 * counts.total())
+
+
+def _layouts(samples: Sequence[Fields]) -> Layouts:
     """For each object, how often it has each set of keys."""
-    layouts: dict[str, Counter[frozenset[str]]] = defaultdict(Counter)
+    layouts: Layouts = defaultdict(Counter)
     for sample in samples:
         for path, values in sample.values.items():
             if not sample.at(path + "{key}"):

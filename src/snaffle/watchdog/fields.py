@@ -23,7 +23,10 @@ T = TypeVar("T")
 
 
 class Fields:
-    """`[]` stands for each item of a list, `{}` for each value of an object whose keys are data, `{key}` for those."""
+    """The values of one handoff, by path.
+
+    In a path, `[]` is each item of a list. `{}` and `{key}` are the values and keys of an object whose keys are data.
+    """
 
     def __init__(self, request: Any, payload: Any, original: Any = None, maps: Collection[str] = ()) -> None:
         self.request, self.payload, self.original = request, payload, original
@@ -31,7 +34,7 @@ class Fields:
         self.places: dict[str, list[tuple[int, int]]] = defaultdict(list)
         """For each value, how many items come before and after it in the nearest list."""
         self.earlier_ids: Collection[str] = ()
-        """Those that earlier payloads for the same original request held."""
+        """The ids that earlier payloads for the same original request held."""
         self._maps = maps
         self._remembered: dict[str, Any] = {}
         self._add("payload", payload, (0, 0))
@@ -46,7 +49,7 @@ class Fields:
         return [value for value in self.at(path) if type(value) is str and value]
 
     def numbers(self, path: str) -> list[float]:
-        return [value for value in self.at(path) if type(value) in (int, float)]
+        return [value for value in self.at(path) if is_number(value)]
 
     def with_maps(self, maps: Collection[str]) -> "Fields":
         return self if maps == self._maps else Fields(self.request, self.payload, self.original, maps)
@@ -99,6 +102,10 @@ def is_named(path: str, names: Collection[str]) -> bool:
 
 def is_date(value: Any) -> bool:
     return type(value) is str and bool(DATE.match(value))
+
+
+def is_number(value: Any) -> bool:
+    return type(value) in (int, float)
 
 
 def is_empty(value: Any) -> bool:

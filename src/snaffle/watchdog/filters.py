@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from snaffle.watchdog.fields import Fields, canonical, is_date, name_of, shown
-from snaffle.watchdog.verdict import Finding
+from snaffle.watchdog.fields import Fields, canonical, is_date, is_number, name_of, shown
+from snaffle.watchdog.verdict import HandoffFinding
 
 RESULT_FIELD = re.compile(r"payload(?:\.[^.\[{]+)?\[\]\.[^.\[{]+")
 LOWER = {"min", "minimum", "after", "since", "from", "start", "above", "gte"}
@@ -16,7 +16,7 @@ ORDERED = (("start", "end"), ("min", "max"), ("minimum", "maximum"), ("from", "t
 MOST_FILTERS = 20
 
 
-def ignored_filters(fields: Fields) -> Iterator[Finding]:
+def ignored_filters(fields: Fields) -> Iterator[HandoffFinding]:
     asked = [path for path in fields.values if path.startswith("request.") and "[" not in path and "{" not in path]
     results = [path for path in fields.values if RESULT_FIELD.fullmatch(path)] if asked else []
     for filter_path in asked[:MOST_FILTERS]:
@@ -29,10 +29,10 @@ def ignored_filters(fields: Fields) -> Iterator[Finding]:
                 # A name such as "query" or "name" may well be matched loosely, and "active" may cover several states.
                 exact = bool(words & CATEGORIES) and (len(strays) < len(values) or words != {"state"})
                 reason = f"{path} is {shown(strays[0])}, but {filter_path} is {shown(wanted)}"
-                yield Finding(f"filter {path} {filter_path}", reason, exact or bool(words & (LOWER | UPPER)))
+                yield HandoffFinding(f"filter {path} {filter_path}", reason, exact or bool(words & (LOWER | UPPER)))
 
 
-def backward_ranges(fields: Fields) -> Iterator[Finding]:
+def backward_ranges(fields: Fields) -> Iterator[HandoffFinding]:
     """A start after its end, or a minimum above its maximum, within one record."""
     firsts = {first for first, _ in ORDERED}
     for path in [path for path in fields.values if path.startswith("payload") and firsts.intersection(name_of(path))]:
@@ -43,7 +43,7 @@ def backward_ranges(fields: Fields) -> Iterator[Finding]:
                 continue
             for low, high in zip(fields.at(path), fields.at(other), strict=True):
                 if (is_date(low) or first.startswith("min")) and _exceeds(low, high) and (is_date(low) or high > 0):
-                    yield Finding(f"order {path}", f"{path} is {shown(low)}, but {other} is {shown(high)}")
+                    yield HandoffFinding(f"order {path}", f"{path} is {shown(low)}, but {other} is {shown(high)}")
                     break
 
 
@@ -66,4 +66,4 @@ def _is_outside(value: Any, wanted: Any, words: set[str]) -> bool:
 def _exceeds(one: Any, other: Any) -> bool:
     if is_date(one) and is_date(other):
         return bool(one[:10] > other[:10] > "1971")  # An earlier date stands for "never".
-    return type(one) in (int, float) and type(other) in (int, float) and one > other
+    return is_number(one) and is_number(other) and one > other

@@ -7,7 +7,7 @@ from itertools import islice
 from typing import Any
 
 from snaffle.watchdog.fields import WORD, Fields, canonical, is_named, name_of, names_an_id, shown
-from snaffle.watchdog.verdict import Finding
+from snaffle.watchdog.verdict import HandoffFinding
 
 SIDES = {"request": "the request", "original": "the original request"}
 OWN_FIELD = re.compile(r"payload(?:\.(?:data|result|results|record))?(?:\[\])?\.[^.\[{]+")
@@ -52,7 +52,7 @@ class Mention:
         return self.text.lstrip("#").casefold()
 
 
-def wrong_ids(fields: Fields) -> Iterator[Finding]:
+def wrong_ids(fields: Fields) -> Iterator[HandoffFinding]:
     yield from _of_the_same_name(fields)
     yield from _near_misses(fields)
 
@@ -61,8 +61,8 @@ def ids_in_payload(fields: Fields) -> set[str]:
     return {mention.id for mention in _mentions(fields, "payload")}
 
 
-def _of_the_same_name(fields: Fields) -> Iterator[Finding]:
-    """Only the payload's own ids count. One further down may well belong to something else."""
+def _of_the_same_name(fields: Fields) -> Iterator[HandoffFinding]:
+    """The payload's own ids that differ from those asked for. One further down may belong to something else."""
     own = [path for path in fields.values if OWN_FIELD.fullmatch(path) and names_an_id(path)]
     for path in own[:MOST_IDS]:
         found = [value for value in fields.at(path) if type(value) in (str, int)]
@@ -73,7 +73,7 @@ def _of_the_same_name(fields: Fields) -> Iterator[Finding]:
                 # A bare "id" in the original request, or in a list of children, need not name the same thing.
                 certain = len(name_of(path)) > 1 or (side == "request" and "[]" not in path)
                 explained = side == "original" and canonical(found[0]).lstrip("#") in fields.earlier_ids
-                yield Finding(f"id {path} {side}", reason, certain and not explained)
+                yield HandoffFinding(f"id {path} {side}", reason, certain and not explained)
 
 
 def _asked_for(fields: Fields, side: str, name: tuple[str, ...], found: list[Any]) -> list[Any]:
@@ -93,8 +93,8 @@ def _outline(value: Any) -> str:
     return re.sub(r"[^\W_]", "x", str(value).lstrip("#"))
 
 
-def _near_misses(fields: Fields) -> Iterator[Finding]:
-    """An id that was asked for is absent, and one that is a slip of the finger away from it is there instead."""
+def _near_misses(fields: Fields) -> Iterator[HandoffFinding]:
+    """The ids that stand in place of one that was asked for, and are a typing slip away from it."""
     for side, title in SIDES.items():
         asked = _mentions(fields, side)
         given = {each.id for each in asked}
@@ -109,23 +109,25 @@ def _near_misses(fields: Fields) -> Iterator[Finding]:
             # A request that holds the right id was not misled, whatever else it holds.
             suspects = found if any(one.id == each.id for each in requested) else [*found, *requested]
             slips = [each for each in suspects if each.id not in given and _is_slip(one, each)]
-            if slips := [each for each in slips if side == "request" or each.id not in fields.earlier_ids]:
+            if side == "original":
+                slips = [each for each in slips if each.id not in fields.earlier_ids]
+            if slips:
                 sure = [each for each in slips if not each.labels & NEIGHBOURS and _stands_alone(each, suspects)]
                 sure = [each for each in sure if not _is_newly_made(fields, one, each)]
                 slip = (sure or slips)[0]
                 reason = f"{slip.path} has {shown(slip.text)}, but {title} is for {shown(one.text)}"
-                yield Finding(f"near id {slip.path} {side}", reason, bool(sure))
+                yield HandoffFinding(f"near id {slip.path} {side}", reason, bool(sure))
                 break
 
 
 def _is_newly_made(fields: Fields, asked: Mention, slip: Mention) -> bool:
-    """A request that gives a title or a body makes something, whose number may follow the one that was asked about."""
+    """Whether the request gave a title or a body, and so made something with a later number."""
     makes = any(path.startswith("request") and is_named(path, {"title", "subject", "body"}) for path in fields.values)
     return makes and slip.path.startswith("payload") and slip.id > asked.id
 
 
 def _stands_alone(slip: Mention, others: list[Mention]) -> bool:
-    """In a list of short ids, such as the results of a search, some lie near any other by chance."""
+    """Whether the nearness is telling. In a list of short ids, some lie near any other by chance."""
     alike = {each.id for each in others if each.path == slip.path and _outline(each.id) == _outline(slip.id)}
     variable = len(re.sub(r"^\D+[_-]|^[a-z]{1,4}(?=\d+$)|[_-]", "", slip.id))
     numbers = [int(digits[-1]) for each in alike if (digits := re.findall(r"\d{1,18}", each))]
@@ -137,15 +139,21 @@ def _is_slip(one: Mention, other: Mention) -> bool:
     first, second = one.id, other.id
     if abs(len(first) - len(second)) > 1:
         return False
+    prefixes = [re.match(r"[a-z]{1,4}(?=[_-]|\d+$)", each) for each in (first, second)]
     if first.isdigit() or second.isdigit():  # Only their names can tell that two numbers count the same thing.
         names = [each.labels - ID_NAMES - WRAPPERS for each in (one, other)]
         if not (first + second).isdigit() or (all(names) and not names[0] & names[1]):
             return False
-    elif (prefixes := [re.match(r"[a-z]{1,4}(?=[_-]|\d+$)", each) for each in (first, second)]) and all(prefixes):
+    elif all(prefixes):
         if len({prefix[0] for prefix in prefixes if prefix}) > 1:  # A-1042 and B-1042 are of different kinds.
             return False
     elif first.isalpha() and len(first) != len(second):
         return False
+    return _is_one_edit_apart(first, second)
+
+
+def _is_one_edit_apart(first: str, second: str) -> bool:
+    """Whether one character was changed, added or dropped, or two were swapped. In a long id, two may change."""
     start = next((i for i, pair in enumerate(zip(first, second, strict=False)) if pair[0] != pair[1]), None)
     if start is None:
         return first != second and max(first, second)[-1].isdigit()
@@ -190,14 +198,14 @@ def _labels(text: str) -> frozenset[str]:
 
 
 def _is_id(token: str, named: bool) -> bool:
-    """A bare number or word is an id only where it is called one."""
+    """Whether a token is an id. A bare number or word is one only where it is called so."""
     digits = sum(map(str.isdigit, token))
     if "@" in token or (token.startswith("#") and digits >= 3):
         return True
-    if token.isdigit():
-        return (
-            digits >= (3 if named else 7) and (named or not token.endswith("000")) and (named or digits not in (10, 13))
-        )
+    if token.isdigit() and named:
+        return digits >= 3
+    if token.isdigit():  # Round numbers are amounts, and those of 10 or 13 digits are times.
+        return digits >= 7 and not token.endswith("000") and digits not in (10, 13)
     if NO_ID.fullmatch(token):
         return False
     if token.isalpha():

@@ -39,13 +39,13 @@ class Opinion(BaseModel):
 
 
 @dataclass(frozen=True)
-class Judge:
+class HandoffJudge:
     model: str
     floor: float
     timeout: float
 
     async def review(self, boundary: str, fields: Fields, verdict: HandoffVerdict) -> HandoffVerdict:
-        """Anything but a clear, sure and timely yes is a no."""
+        """The model's verdict. Anything but a clear, sure and timely yes is a no."""
         no = replace(verdict, is_plausible=False, layer="model", confidence=0.0)
         try:
             model = _connected(self.model, os.getpid())
@@ -65,7 +65,7 @@ class Judge:
 
 @cache
 def _connected(name: str, process: int) -> Model:
-    """Boundaries share a model, since a local one fills much of the memory."""
+    """The model that all boundaries of a process share, since a local one fills much of the memory."""
     return connect(name)
 
 

@@ -27,14 +27,13 @@ def learn(traffic: Sequence[Fields], muted: tuple[str, ...] = ()) -> Profile:
     samples = list({repr((each.request, each.payload)): each for each in traffic}.values())[-MOST_HANDOFFS:]
     if len(samples) < FEWEST_HANDOFFS:
         return Profile(handoffs=len(samples), muted=muted)
-    samples = samples[
-        -max(MOST_CELLS * len(samples) // sum(len(each.values) for each in samples), 2 * AMPLE_HANDOFFS) :
-    ]
+    affordable = MOST_CELLS * len(samples) // sum(len(each.values) for each in samples)
+    samples = samples[-max(affordable, 2 * AMPLE_HANDOFFS) :]
     random.Random(0).shuffle(samples)
     maps = _find_maps(samples)
     samples = [sample.with_maps(maps) for sample in samples]
-    untrained = Profile(handoffs=len(samples), muted=muted, maps=maps, usual=_usual_signs(samples))
-    untrained = untrained.model_copy(update={"fields": known_fields(samples, maps)})
+    usual, fields = _usual_signs(samples), known_fields(samples, maps)
+    untrained = Profile(handoffs=len(samples), muted=muted, maps=maps, usual=usual, fields=fields)
     samples = [sample for sample in samples if not any(sign.stops for sign in untrained.findings(sample))]
     counts = Counter(path for sample in samples for path in sample.values)
     paths = sorted(counts, key=lambda path: (path.startswith("payload"), -counts[path], path.count(".")))
@@ -64,12 +63,12 @@ def describe(profile: Profile) -> str:
 
 
 def _order(rule: AnyRule) -> tuple[bool, str, str]:
-    """The first breach gives the verdict its reason, and a wrong record explains more than its details do."""
+    """Relations go first: the first breach gives the reason, and a wrong record explains more than its details."""
     return not isinstance(rule, Relation), rule.field, rule.name
 
 
 def _without_repeats(rules: Sequence[AnyRule]) -> list[AnyRule]:
-    """What holds for every item of a list need not be said again of its first and last."""
+    """The rules, less those on a list's first or last item that hold for every item."""
     pairs = [(rule.check, rule.field, rule.other) for rule in rules if isinstance(rule, Relation) and rule.stops]
     settled = {(one, other) for _, one, other in pairs} | {(b, a) for check, a, b in pairs if check == "equals"}
 
@@ -90,7 +89,7 @@ def _usual_signs(samples: Sequence[Fields]) -> tuple[str, ...]:
     counts = Counter(sign.check for sign in signs if sign.check != "failure payload")
 
     def allowed(check: str) -> int:
-        """A guess from a field's name goes at its first exception, since learned rules take its place."""
+        # A guess from a field's name goes at its first exception, since learned rules take its place.
         return 0 if check.startswith(("filter ", "order ")) else bad_samples(len(samples))
 
     return tuple(sorted(check for check, times in counts.items() if times > allowed(check)))

@@ -54,4 +54,4 @@ class Privacy:
 
 
 PRIVACY: ContextVar[Privacy] = ContextVar("snaffle_privacy", default=Privacy())  # noqa: B039
-"""That of the SDK's open run, which every watchdog inside it follows."""
+"""The privacy of the SDK's open run, which every watchdog inside it follows."""

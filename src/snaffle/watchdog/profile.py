@@ -21,7 +21,7 @@ from snaffle.watchdog.relations import Relation
 from snaffle.watchdog.rules import Distinct, Filled, Present, Range
 from snaffle.watchdog.static_checks import read_signs
 from snaffle.watchdog.text_rules import Balanced, Closed, Coded, Formatted, Real, Unabridged, Whole
-from snaffle.watchdog.verdict import Finding, HandoffVerdict
+from snaffle.watchdog.verdict import HandoffFinding, HandoffVerdict
 
 TextRules = Balanced | Closed | Coded | Formatted | Real | Unabridged | Whole
 AnyRule = Distinct | Filled | Follows | Present | Range | Relation | Total | TextRules
@@ -47,7 +47,7 @@ class Profile(BaseModel):
     """The paths that requests and payloads have had. Any other is new. None takes them all as known."""
     rules: tuple[Annotated[AnyRule, Field(discriminator="check")], ...] = ()
 
-    def findings(self, fields: Fields) -> tuple[Finding, ...]:
+    def findings(self, fields: Fields) -> tuple[HandoffFinding, ...]:
         """What the untrained checks and the rules have against a handoff, the stops first."""
         found = self._findings(fields)
         if self.fields is None or not any(finding.stops for finding in found):
@@ -64,20 +64,20 @@ class Profile(BaseModel):
         weighed = (finding if finding.check in still else replace(finding, stops=False) for finding in found)
         return tuple(sorted(weighed, key=lambda finding: not finding.stops))
 
-    def _is_another_thing(self, familiar: Any, found: Sequence[Finding]) -> bool:
-        """An error in place of the record is not that record with a new field."""
+    def _is_another_thing(self, familiar: Any, found: Sequence[HandoffFinding]) -> bool:
+        """Whether the payload is an error in place of the record, rather than that record with a new field."""
         usual = sum(
             bool(re.fullmatch(r"payload\.[^.\[{]+", rule.field)) for rule in self.rules if rule.check == "filled"
         )
         reports_failure = any(finding.check == "failure payload" for finding in found)
         return not familiar or (reports_failure and len(familiar) <= usual / 2)
 
-    def _findings(self, fields: Fields) -> tuple[Finding, ...]:
+    def _findings(self, fields: Fields) -> tuple[HandoffFinding, ...]:
         found = [sign for sign in read_signs(fields) if sign.check not in self.usual]
         for rule in self.rules:
             if problem := rule.problem(fields):
                 confidence = round((rule.seen + 1) / (rule.seen + 2), 3)  # Laplace's rule of succession.
-                found.append(Finding(rule.name, problem, rule.stops, "profile", confidence))
+                found.append(HandoffFinding(rule.name, problem, rule.stops, "profile", confidence))
         heard = [finding for finding in found if finding.check not in self.muted]
         return tuple(sorted(heard, key=lambda finding: not finding.stops)[:MOST_FINDINGS])
 
@@ -95,7 +95,7 @@ class Profile(BaseModel):
         return self.model_copy(update={"rules": rules, "muted": tuple(sorted({*self.muted, *blamed - wider.keys()}))})
 
     def save(self, path: Path, project: Path) -> None:
-        """Write it with one rule a line, so that a diff shows what was learned."""
+        """Write the profile with one rule a line, so that a diff shows what was learned."""
         from snaffle.store import state_folder
         from snaffle.workspace.history import History
 
@@ -110,7 +110,7 @@ class Profile(BaseModel):
 
     @classmethod
     def load(cls, path: Path) -> "Profile":
-        """With no file, nothing has been learned."""
+        """The profile in a file, or an empty one if there is no file."""
         fix = "Correct it, or delete it and run: snaffle watchdog learn"
         return load_versioned(path, PROFILE, fix, version=2, max_bytes=MAX_BYTES) if path.exists() else cls()
 

@@ -2,12 +2,13 @@
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass
 
 from snaffle.watchdog.evidence import FALSE_DISCOVERY, STANDARDS, bad_samples
 from snaffle.watchdog.fields import PROSE, WRITTEN_BY_PEOPLE, Fields, is_empty, is_named, names_an_id
 from snaffle.watchdog.profile import AnyRule
-from snaffle.watchdog.rules import TYPES, Distinct, Filled, Present, Range, is_void
+from snaffle.watchdog.rules import TYPES, Distinct, Filled, JsonType, Present, Range, is_void
 from snaffle.watchdog.text_rules import (
     DIGIT,
     LONGEST_FORM,
@@ -21,6 +22,9 @@ from snaffle.watchdog.text_rules import (
     Whole,
 )
 
+LARGEST_TALLY = 1e6
+SHORTEST_CODE = 4
+"""Shorter codes have one length by luck."""
 NOVELTY: dict[Form, float] = {
     "text": 0.1,
     "word": 0.4,
@@ -32,35 +36,62 @@ NOVELTY: dict[Form, float] = {
 """How many new ones a handoff may bring. A new word is seldom the start of an old one, but a new pattern often is."""
 
 
+@dataclass(frozen=True)
+class Habits:
+    """How sound records say "nothing". Any field may then say it so, though it has not yet."""
+
+    null: bool
+    empty_text: bool
+    empty_collection: bool
+
+    @classmethod
+    def of(cls, samples: Sequence[Fields], paths: Collection[str]) -> "Habits":
+        def handoffs_with(*nothings: object) -> int:
+            return sum(any(value in nothings for path in paths for value in each.at(path)) for each in samples)
+
+        return cls(handoffs_with(None) > 0, handoffs_with("") > bad_samples(len(samples)), handoffs_with([], {}) > 0)
+
+    def allow_empty(self, path: str, kind: JsonType, samples: Sequence[Fields]) -> bool:
+        if kind == "text":
+            return self.empty_text and path != "payload" and not names_an_id(path)
+        return kind in ("list", "object") and self.empty_collection and _is_often_left_out(path, samples)
+
+
 def propose_rules(samples: Sequence[Fields], paths: Sequence[str]) -> Iterator[AnyRule]:
     own = [path for path in paths if path.startswith("payload")]
-
-    def uses(nothing: str | None) -> bool:
-        """Whether sound records say "not known" in this way. Then any field may, though it has not yet."""
-        having = [each for each in samples if any(nothing in each.at(path) for path in each.values if path in checked)]
-        return len(having) > (0 if nothing is None else bad_samples(len(samples)))
-
-    checked = set(own)
-    nulls, blanks = uses(None), uses("")
+    habits = Habits.of(samples, own)
     for path in own:
-        yield from _propose_for_field(path, samples, nulls, blanks)
+        yield from _propose_for_field(path, samples, habits)
 
 
-def _propose_for_field(path: str, samples: Sequence[Fields], nulls: bool, blanks: bool) -> Iterator[AnyRule]:
+def _propose_for_field(path: str, samples: Sequence[Fields], habits: Habits) -> Iterator[AnyRule]:
     values = [value for sample in samples for value in sample.at(path) if not is_empty(value)]
     if not values or path.endswith("{key}"):
         return
     [(kind, _)] = Counter(TYPES[type(value)] for value in values).most_common(1)
-    if not (blanks and kind == "text" and path != "payload" and not names_an_id(path)):
-        yield Filled(field=path, may_be_null=nulls and path != "payload")
+    if not habits.allow_empty(path, kind, samples):
+        yield Filled(field=path, may_be_null=habits.null and path != "payload")
     if not path.endswith(("]", "}")):
         yield Present(field=path, type=kind)
     if kind == "list":
         yield Distinct(field=path)
     elif kind == "number" and not names_an_id(path):
-        yield Range(field=path)
+        yield Range(field=path, most_unround=LARGEST_TALLY if _is_tally(values) else 0)
     elif kind == "text":
         yield from _propose_for_text(path, samples)
+
+
+def _is_tally(values: Sequence[object]) -> bool:
+    """Whether they are whole numbers that are often zero, as likes are. A few records then have vastly more."""
+    return all(type(value) is int for value in values) and values.count(0) >= len(values) / 10
+
+
+def _is_often_left_out(path: str, samples: Sequence[Fields]) -> bool:
+    parent = path.rpartition(".")[0]
+    if not parent or path.endswith(("]", "}")):
+        return False
+    parents = sum(type(value) is dict for sample in samples for value in sample.at(parent))
+    return sum(len(sample.at(path)) for sample in samples) < 0.8 * parents
 
 
 def _propose_for_text(path: str, samples: Sequence[Fields]) -> Iterator[AnyRule]:
@@ -82,11 +113,18 @@ def _propose_for_text(path: str, samples: Sequence[Fields]) -> Iterator[AnyRule]
         rule = Whole(field=path, form=form)
         counts = rule.counts(samples).values()
         usual, new = sum(times > 1 for times in counts), sum(times == 1 for times in counts)
-        fixed = len(texts) >= 10 and usual == 1 and max(map(len, texts)) < LONGEST_FORM
+        fixed = len(texts) >= 10 and usual == 1 and SHORTEST_CODE <= max(map(len, texts)) < LONGEST_FORM
         paths = len(texts) >= 2 and usual == 1 and all(text.count("/") >= 2 for text in texts)
         suits = {"pattern": coded, "length": fixed, "path": paths, "phrase": any(" " in text for text in texts)}
-        if usual and new <= novelty * handoffs and suits.get(form, True):
+        settled = new <= novelty * handoffs or (form == "text" and _end_alike(texts))
+        if usual and settled and suits.get(form, True):
             yield rule
+
+
+def _end_alike(texts: Collection[str]) -> bool:
+    """Whether texts share their ending, as addresses of one kind do. Then one is never the start of another."""
+    [(_, times)] = Counter(text[-4:] for text in texts).most_common(1)
+    return len(texts) - times <= len(texts) // 8
 
 
 def propose_conditions(samples: Sequence[Fields], paths: Sequence[str]) -> Iterator[Filled]:

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from snaffle.models.embeddings import Embedder
 from snaffle.watchdog.fields import Fields
-from snaffle.watchdog.verdict import Finding
+from snaffle.watchdog.verdict import HandoffFinding
 
 CHECK = "topic payload"
 LEAST_SIMILARITY = 0.3
@@ -17,15 +17,15 @@ class TopicCheck:
     def __init__(self, model: str, project: Path) -> None:
         self._embedder = Embedder(model, project)
 
-    def doubt(self, fields: Fields) -> Finding | None:
-        """None if any passage of the payload is near the request or the original request, or if there is no prose."""
+    def doubt(self, fields: Fields) -> HandoffFinding | None:
+        """A doubt if the payload has prose, and no passage of it is near the request or the original request."""
         asked = [*_passages(fields, "request", FEWEST_ASKED), *_passages(fields, "original", FEWEST_ASKED)]
         if not asked or not (answered := _passages(fields, "payload", FEWEST_ANSWERED)):
             return None
         vectors = self._embedder.embed([*asked, *answered])
         best = max(float(one @ other) for one in vectors[: len(asked)] for other in vectors[len(asked) :])
         reason = f"its text seems to be on another topic than the request (similarity {best:.2f})"
-        return Finding(CHECK, reason, stops=False) if best < LEAST_SIMILARITY else None
+        return HandoffFinding(CHECK, reason, stops=False) if best < LEAST_SIMILARITY else None
 
 
 def _passages(fields: Fields, side: str, fewest_words: int) -> list[str]:

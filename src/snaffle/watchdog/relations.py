@@ -8,14 +8,16 @@ from functools import cached_property, lru_cache
 from itertools import combinations, permutations
 from typing import Any, Literal
 
-from snaffle.watchdog.fields import WORD, Fields, canonical, is_date, name_of, names_an_id, shown
+from snaffle.watchdog.fields import WORD, Fields, canonical, is_date, is_number, name_of, names_an_id, shown
 from snaffle.watchdog.filters import LOWER, UPPER
-from snaffle.watchdog.rules import Rule, Selector
+from snaffle.watchdog.rules import ProfileRule, Selector
 from snaffle.watchdog.selectors import PART, TOTAL, comparable, path_of, pick, record_of, selectors_for
 
 Check = Literal["equals", "within", "inside", "mentions", "precedes", "at_most", "divides"]
+Pairs = set[tuple[str, str]]
 SCOUTED = 60
 """So many handoffs are searched for fields that go together. The pairs found are then tested on all."""
+FEWEST_MOVES = 5
 MOST_SHARERS = 40
 MOST_COMPARED = 30
 CEILINGS = UPPER | {"limit", "budget", "top"}
@@ -32,17 +34,13 @@ def _split(text: str) -> frozenset[str]:
 
 
 def _mentions(one: Any, other: Any) -> bool:
-    """Digits don't count, since codes share them by luck. A text with no word, such as "h2", passes."""
+    """Whether two texts share a word, or one has none. Digits don't count, since codes share them by luck."""
     mine, theirs = ({word for word in _words(value) if not word.isdigit()} for value in (one, other))
     return bool(mine & theirs) or not mine or not theirs or str(one) in str(other) or str(other) in str(one)
 
 
-def _is_number(value: Any) -> bool:
-    return type(value) in (int, float)
-
-
 def _is_amount(value: Any) -> bool:
-    return type(value) in (int, float) and 0.01 <= abs(value) < 1e15
+    return is_number(value) and 0.01 <= abs(value) < 1e15
 
 
 # Each compares one value of one side with the value at the same place on the other.
@@ -51,7 +49,7 @@ PAIRWISE: dict[Check, Callable[[Any, Any], bool]] = {
     "inside": lambda one, other: _words(one) <= _words(other) or str(other).startswith(str(one)),
     "mentions": _mentions,
     "precedes": lambda one, other: not (is_date(one) and is_date(other)) or one[:10] <= other[:10],
-    "at_most": lambda one, other: not (_is_number(one) and _is_number(other)) or one <= other,
+    "at_most": lambda one, other: not (is_number(one) and is_number(other)) or one <= other,
     "divides": lambda one, other: (
         not (_is_amount(one) and _is_amount(other)) or abs(math.remainder(other, one)) < 0.005
     ),
@@ -67,7 +65,9 @@ BREACHES: dict[Check, str] = {
 }
 
 
-class Relation(Rule):
+class Relation(ProfileRule):
+    """A rule between two fields, or between a field and the request."""
+
     check: Check
     other: Selector
 
@@ -99,7 +99,9 @@ class Relation(Rule):
         telling = [each for each in samples if all(len(each.at(path)) > 1 for path in claims if record_of(path))]
         if self.check != "within" and record_of(self.field):
             return len({pair for each in telling for pair in enumerate(zip(*self._sides(each, each), strict=True))})
-        return len({repr([each.at(path) for path in paths]) for each in telling})
+        different = len({repr([each.at(path) for path in paths]) for each in telling})
+        # Once two fields have moved together, a handoff that repeats a value could have parted them too.
+        return len(telling) if self.check == "equals" and different >= FEWEST_MOVES else different
 
     @property
     def spans_sides(self) -> bool:
@@ -118,7 +120,7 @@ class Relation(Rule):
 
     @property
     def kinship(self) -> Literal["echo", "renamed echo", "related", "unrelated"]:
-        """How far the names alone suggest it."""
+        """How strongly the two fields' names alone suggest the relation."""
         if self.is_filter:
             return "renamed echo"
         paths = mine, theirs = path_of(self.field), path_of(self.other)
@@ -142,10 +144,10 @@ class Relation(Rule):
 
     def _clash(self, one: Fields, another: Fields) -> tuple[Any, Any] | None:
         mine, theirs = self._sides(one, another)
-        if self.is_filter:
-            mine, theirs = (
-                (mine * len(theirs), theirs) if _side(self.field) == "request" else (mine, theirs * len(mine))
-            )
+        if self.is_filter and _side(self.field) == "request":  # One limit holds for every item.
+            mine = mine * len(theirs)
+        elif self.is_filter:
+            theirs = theirs * len(mine)
         if self.check != "within":
             agree = PAIRWISE[self.check]
             return next((pair for pair in zip(mine, theirs, strict=False) if not agree(*pair)), None)
@@ -159,12 +161,20 @@ def propose_relations(samples: Sequence[Fields], paths: Sequence[str]) -> Iterat
     scouts = samples[:SCOUTED]
     selectors = sorted(selector for path in paths for selector in selectors_for(path, scouts))
     same = set(_sharing(scouts, selectors, comparable))
+    yield from _propose_equalities(same)
+    yield from _propose_quotations(scouts, paths, same)
+    yield from _propose_orders(scouts, selectors, same)
+
+
+def _propose_equalities(same: Pairs) -> Iterator[Relation]:
     for one, other in sorted(same):
         if record_of(one) == record_of(other) or _is_chain(one, other) or _is_chain(other, one):
             yield from _relation("equals", *sorted((one, other), key=lambda side: "[1:]" in side))
         elif not re.search(r"\[:-1\]|\[1:\]", one + other):
             yield from (*_relation("within", one, other), *_relation("within", other, one))
 
+
+def _propose_quotations(scouts: Sequence[Fields], paths: Sequence[str], same: Pairs) -> Iterator[Relation]:
     def words(fields: Fields, path: str) -> Iterable[str]:
         return {word for value in pick(fields, path)[:50] for word in _words(value)}
 
@@ -172,29 +182,41 @@ def propose_relations(samples: Sequence[Fields], paths: Sequence[str]) -> Iterat
     short = [path for path in paths if all(len(text) <= SHORT_TEXT for one in scouts for text in one.texts(path))]
     for one, other in _sharing(scouts, sorted(short), words):
         if (one, other) not in same and record_of(one) == record_of(other):
-            yield from (*_relation("inside", one, other), *_relation("inside", other, one))
+            for part, whole in ((one, other), (other, one)):
+                if not _shares_only_a_host(part, whole, scouts):
+                    yield from _relation("inside", part, whole)
             if _side(one) != _side(other):
                 yield from _relation("mentions", one, other)
-    for check, suits in (("precedes", is_date), ("at_most", _is_number), ("divides", _is_amount)):
+
+
+def _propose_orders(scouts: Sequence[Fields], selectors: Sequence[str], same: Pairs) -> Iterator[Relation]:
+    kinds: dict[Check, Callable[[Any], bool]] = {"precedes": is_date, "at_most": is_number, "divides": _is_amount}
+    for check, suits in kinds.items():
         suited = [each for each in selectors if any(suits(value) for one in scouts for value in pick(one, each)[:1])]
         suited = [each for each in suited if not names_an_id(path_of(each))]
         for one, other in permutations(sorted(suited, key=len)[:MOST_COMPARED], 2):
             if not PART.search(one + other) and "sum(" not in one + other:
-                yield from (each for each in _relation(check, one, other) if each.is_filter)  # type: ignore[arg-type]
+                yield from (each for each in _relation(check, one, other) if each.is_filter)
             # Two numbers are often in order by their sizes alone, so their names must have a word in common.
             if check == "at_most" and (_side(one) != _side(other) or not set(name_of(one)) & set(name_of(other))):
                 continue
             alike = record_of(one) == record_of(other) and "[:-1]" not in one and "[1:]" not in one
             if (alike and {(one, other), (other, one)}.isdisjoint(same)) or _is_chain(one, other):
-                yield from (each for each in _relation(check, one, other) if not each.is_filter)  # type: ignore[arg-type]
+                yield from (each for each in _relation(check, one, other) if not each.is_filter)
 
 
 def _side(selector: str) -> str:
     return re.split(r"\W", path_of(selector))[0]
 
 
+def _shares_only_a_host(part: str, whole: str, samples: Sequence[Fields]) -> bool:
+    """Whether `part` holds web addresses that `whole` does not quote. Their words then agree only on the usual host."""
+    pairs = [pair for each in samples for pair in zip(each.texts(part), each.texts(whole), strict=False)]
+    return sum("://" in one and one not in other for one, other in pairs) > len(pairs) / 2
+
+
 def _is_chain(one: str, other: str) -> bool:
-    """Each item of a list, against the item after it."""
+    """Whether two selectors set each item of a list against the item after it."""
     return "[:-1]" in one and other.startswith(one.partition("[:-1]")[0] + "[1:]")
 
 

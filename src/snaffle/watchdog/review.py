@@ -19,7 +19,7 @@ NOTHING = 'No handoff is recorded for this project. Put @handoff("NAME", shadow=
 
 
 @dataclass(frozen=True)
-class Stop:
+class StoppedHandoff:
     id: str
     time: float
     layer: str
@@ -43,8 +43,8 @@ class Summary:
     tokens: int
     usd: float
     checks: dict[str, int]
-    stops: list[Stop]
-    """The latest, as recorded or in the replay, but for those marked as wrong."""
+    stops: list[StoppedHandoff]
+    """The latest stops, as recorded or in the replay, less those marked as wrong."""
 
 
 @dataclass(frozen=True)
@@ -58,7 +58,7 @@ class Learned:
 
 
 def boundaries(store: Store, project: Path, names: Sequence[str] = (), *, everywhere: bool = False) -> list[str]:
-    """Those that have traffic: all of them, or the `names`. `everywhere` takes in what any project recorded."""
+    """The boundaries that have traffic: all, or the `names`. `everywhere` takes in what any project recorded."""
     known = _traffic(store, project, everywhere).boundaries()
     for name in names:
         if name not in known:
@@ -134,7 +134,7 @@ def _traffic(store: Store, project: Path, everywhere: bool) -> Traffic:
 def _summarise(boundary: str, entries: Iterable[Handoff], profile: Profile, examples: int) -> Summary:
     counts: Counter[str] = Counter()
     checks: Counter[str] = Counter()
-    stops: list[Stop] = []
+    stops: list[StoppedHandoff] = []
     times, usd = [], 0.0
     for entry in entries:
         verdict, replayed = entry.verdict, _replayed(entry, profile).verdict
@@ -152,7 +152,7 @@ def _summarise(boundary: str, entries: Iterable[Handoff], profile: Profile, exam
         if not said.is_plausible and not entry.wrong:
             checks[next((finding.check for finding in said.findings if finding.stops), said.layer)] += 1
             if len(stops) < examples:
-                stops.append(Stop(verdict.id, entry.time, said.layer, said.reason))
+                stops.append(StoppedHandoff(verdict.id, entry.time, said.layer, said.reason))
     ordered = sorted(times) or [0.0]
     names = ("stopped", "would_stop", "marked_wrong", "profile_stops", "model_calls", "tokens")
     return Summary(

@@ -20,10 +20,12 @@ TYPES: dict[type, JsonType] = {
     float: "number",
     bool: "boolean",
 }
+TAGS = {"tag", "keyword", "label", "topic", "category", "categories", "alias", "aliases", "synonym"}
+"""Lists that people keep by hand, in which one word given twice is common and harmless."""
 Selector = Annotated[str, Field(pattern=r"^(sum\(|count\()?(payload|request|original)\b")]
 
 
-class Rule(BaseModel):
+class ProfileRule(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
 
     check: str
@@ -53,7 +55,7 @@ class Rule(BaseModel):
         return None
 
 
-class Present(Rule):
+class Present(ProfileRule):
     check: Literal["present"] = "present"
     type: JsonType
 
@@ -72,7 +74,7 @@ class Present(Rule):
         return sum(type(value) is dict for value in fields.at(parent)) if parent else 1
 
 
-class Filled(Rule):
+class Filled(ProfileRule):
     check: Literal["filled"] = "filled"
     when: tuple[str, str | bool] | None = None
     """A field and its value, if the rule holds only then."""
@@ -101,7 +103,7 @@ def is_void(value: Any) -> bool:
     return is_blank(value) and ("" in value.values() or sum(type(item) in (int, float) for item in value.values()) > 2)
 
 
-class Distinct(Rule):
+class Distinct(ProfileRule):
     check: Literal["distinct"] = "distinct"
 
     def covers(self, fields: Fields) -> bool:
@@ -112,8 +114,10 @@ class Distinct(Rule):
     def problem(self, fields: Fields) -> str:
         for items in fields.at(self.field):
             if type(items) is list and len(items) > 1:
-                [(_, times)] = Counter(map(SORTED_JSON, items)).most_common(1)
-                if times > 1:
+                counts = Counter(map(SORTED_JSON, items))
+                is_typed_by_hand = type(items[0]) is str and is_named(self.field, TAGS)
+                if len(items) - len(counts) > (1 if is_typed_by_hand else 0):
+                    times = max(counts.values())
                     return f"{self.field} holds the same item {times} times"
         return ""
 
@@ -128,7 +132,7 @@ def _may_be_bought_twice(path: str, item: Any) -> bool:
 SORTED_JSON = json.JSONEncoder(sort_keys=True, check_circular=False).encode
 
 
-class Range(Rule):
+class Range(ProfileRule):
     """The size of a number, whatever its sign. Zero is allowed, except where the numbers are times."""
 
     check: Literal["range"] = "range"
@@ -137,13 +141,15 @@ class Range(Rule):
     may_be_zero: bool = True
     cents: tuple[float, float] | None = None
     """Above the first number, a multiple of the second is taken for an amount in cents."""
+    most_unround: float = 0
+    """A higher limit for a number that is no multiple of 10, as a whole number in the wrong unit would be."""
 
     def covers(self, fields: Fields) -> bool:
         return any(fields.numbers(self.field))
 
     def problem(self, fields: Fields) -> str:
         numbers = [number for number in fields.numbers(self.field) if number or not self.may_be_zero]
-        odd = [number for number in numbers if not self.least <= abs(number) <= self.most]
+        odd = [number for number in numbers if not self._is_within(abs(number))]
         if not odd and (slips := [number for number in numbers if self._is_in_cents(abs(number))]):
             return f"{self.field} is {slips[0]}, which looks like 100 times a usual value"
         return f"{self.field} is {odd[0]}, far from the usual ({self.least:g} to {self.most:g} pass)" if odd else ""
@@ -165,7 +171,12 @@ class Range(Rule):
         least = low / max(20, 5 * middle / low) if min(numbers, default=0) > 0 else 0
         bounds = {"least": float(f"{least:.2g}"), "most": float(f"{min(most, 1e308):.2g}")}
         are_times = least and 1e9 < low <= high < 3 * low
+        if not are_times and all(size % 1 == 0 for size in sizes):
+            bounds["most_unround"] = min(max(5 * bounds["most"], self.most_unround), 1e308)
         return self.model_copy(update=bounds | {"may_be_zero": not are_times, "cents": _cents(sizes)})
+
+    def _is_within(self, size: float) -> bool:
+        return self.least <= size <= (max(self.most, self.most_unround) if size % 10 else self.most)
 
     def _is_in_cents(self, size: float) -> bool:
         return bool(self.cents and size > self.cents[0] and round(size, 6) % self.cents[1] == 0)

@@ -8,7 +8,7 @@ from typing import Any
 from snaffle.watchdog.fields import PROSE, Fields, is_blank, is_empty, is_named, name_of, names_an_id, shown
 from snaffle.watchdog.filters import backward_ranges, ignored_filters
 from snaffle.watchdog.ids import wrong_ids
-from snaffle.watchdog.verdict import Finding
+from snaffle.watchdog.verdict import HandoffFinding
 
 FAILURE = re.compile(
     r"""(?:(?:fatal\ |internal\ )?error|exception|(?-i:[A-Z][\w.]{1,60}(?:Error|Exception)))\s*:\s*\S
@@ -41,7 +41,7 @@ ABOUT_ERRORS = {"error", "errors", "exception", "log", "logs", "stderr", "traceb
 STRUCTURED = {"id", "name", "email", "phone", "date", "url", "city", "country", "amount", "price", "balance", "total"}
 
 
-def read_signs(fields: Fields) -> Iterator[Finding]:
+def read_signs(fields: Fields) -> Iterator[HandoffFinding]:
     yield from wrong_ids(fields)
     yield from _reported_failure(fields.payload)
     for path, values in fields.values.items():
@@ -54,28 +54,28 @@ def read_signs(fields: Fields) -> Iterator[Finding]:
     yield from backward_ranges(fields)
 
 
-def _sign(fields: Fields, path: str, value: Any) -> Finding | None:
+def _sign(fields: Fields, path: str, value: Any) -> HandoffFinding | None:
     if type(value) is str and (text := value.strip()):
         return _sign_in_text(fields, path, text)
     if type(value) is dict and len(value) > 1 and is_blank(value) and "" in value.values():
-        return Finding(f"blank {path}", f"every field of {path} is blank")
+        return HandoffFinding(f"blank {path}", f"every field of {path} is blank")
     if value == [] or (path == "payload" and is_empty(value)):
-        return Finding(f"empty {path}", f"{path} is empty", stops=False)
+        return HandoffFinding(f"empty {path}", f"{path} is empty", stops=False)
     return None
 
 
-def _sign_in_text(fields: Fields, path: str, text: str) -> Finding | None:
+def _sign_in_text(fields: Fields, path: str, text: str) -> HandoffFinding | None:
     if FAILURE.match(text):
-        return Finding(
+        return HandoffFinding(
             f"failure {path}", f"{path} holds an error, not data: {shown(text)}", not _may_quote(fields, path)
         )
     if TEMPLATE.match(text):
-        return Finding(f"placeholder {path}", f"{path} holds a placeholder: {shown(text)}")
+        return HandoffFinding(f"placeholder {path}", f"{path} holds a placeholder: {shown(text)}")
     if STAND_IN.match(text):
         certain = path == "payload" or names_an_id(path)
-        return Finding(f"stand-in {path}", f"{path} holds a placeholder: {shown(text)}", certain)
+        return HandoffFinding(f"stand-in {path}", f"{path} holds a placeholder: {shown(text)}", certain)
     if len(text) > 9 and (CUT_MARK.search(text[-80:]) or _is_unfinished_json(text)):
-        return Finding(f"cut {path}", f"{path} is cut off: {shown(text)}")
+        return HandoffFinding(f"cut {path}", f"{path} is cut off: {shown(text)}")
     return None
 
 
@@ -85,7 +85,7 @@ def _may_quote(fields: Fields, path: str) -> bool:
         return True
 
     def sound_fields() -> dict[str, bool]:
-        """Those that hold something other than an error, each with whether that is prose."""
+        """The paths that hold something other than an error, each with whether that is prose."""
         leaves = ((each, fields.at(each)[0]) for each in fields.values if each.startswith("payload"))
         return {
             each: is_named(each, PROSE) or str(value).count(" ") >= 3
@@ -111,7 +111,7 @@ def _is_unfinished_json(text: str) -> bool:
     return False
 
 
-def _reported_failure(payload: Any) -> Iterator[Finding]:
+def _reported_failure(payload: Any) -> Iterator[HandoffFinding]:
     if type(payload) is not dict:
         return
     failed = payload.get("ok") is False or payload.get("success") is False or payload.get("isError") is True
@@ -120,4 +120,4 @@ def _reported_failure(payload: Any) -> Iterator[Finding]:
     error = payload.get("error") or (alone and payload.get("errors"))
     if failed or (error and type(error) not in (int, float)):
         said = (error if type(error) is dict else payload).get("message") or error or "it gives no cause"
-        yield Finding("failure payload", f"the payload reports a failure: {shown(said)}")
+        yield HandoffFinding("failure payload", f"the payload reports a failure: {shown(said)}")

@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import Literal, Self
 
 from snaffle.watchdog.fields import PROSE, WRITTEN_BY_PEOPLE, Fields, is_named, shown
-from snaffle.watchdog.rules import Rule
+from snaffle.watchdog.rules import ProfileRule
 from snaffle.watchdog.static_checks import FAILURE, STAND_IN
 
 LONGEST_FORM = 80
@@ -26,7 +26,7 @@ STYLES: dict[Style, tuple[re.Pattern[str], re.Pattern[str]]] = {
 """A phrase in each style, and a value that shows that a field may hold one."""
 
 
-class TextRule(Rule):
+class TextRule(ProfileRule):
     def covers(self, fields: Fields) -> bool:
         return bool(fields.texts(self.field))
 
@@ -57,7 +57,7 @@ class Coded(TextRule):
     check: Literal["coded"] = "coded"
 
     def fault(self, text: str) -> str:
-        return "" if CODE.search(text) else "holds words where it always has digits"
+        return "holds words where it always has digits" if LETTERS.search(text) and not CODE.search(text) else ""
 
 
 class Formatted(TextRule):
@@ -117,14 +117,16 @@ class Closed(TextRule):
 DIGIT = re.compile(r"\d")
 CODE = re.compile(r"\d|^[a-fA-F]+$")
 LETTERS = re.compile(r"[^\W\d_]+")
+ID_PREFIX = re.compile(r"[a-z]{1,8}_")
+SCHEME = re.compile(r"[a-z+]{2,12}:(?=//)")
 Form = Literal["text", "word", "pattern", "length", "phrase", "path"]
 FORMS: dict[Form, Callable[[str], list[str]]] = {
     "text": lambda text: [text[:LONGEST_FORM]],
     "word": lambda text: LETTERS.findall(text[-LONGEST_FORM:]) if text[-1].isalpha() else [""],
     "pattern": lambda text: [LETTERS.sub("a", DIGIT.sub("9", text[:LONGEST_FORM]))],
-    "length": lambda text: [(re.findall(r"^[a-z]{1,8}_", text) or [""])[0].ljust(min(len(text), LONGEST_FORM), "x")],
+    "length": lambda text: [_start(ID_PREFIX, text).ljust(min(len(text), LONGEST_FORM), "x")],
     "phrase": lambda text: [text[:LONGEST_FORM]] if len(text) >= 8 else [],
-    "path": lambda text: ["/" * min(text.count("/"), LONGEST_FORM)],
+    "path": lambda text: [_start(SCHEME, text) + "/" * min(text.count("/"), LONGEST_FORM)],
 }
 """The pieces of a text, seen one way. The last is where a cut would show."""
 
@@ -150,6 +152,8 @@ class Whole(TextRule):
         cuts = ((whole, end) for whole in self.known for end in range(shortest, len(whole) - spare))
         if self.form == "phrase":  # One phrase may be the start of another, but not up to the middle of a word.
             cuts = (cut for cut in cuts if _is_inside_a_word(*cut))
+        elif self.form == "text":  # "Pro" may be a value of its own beside "Pro Plus".
+            cuts = ((whole, end) for whole, end in cuts if whole[end] != " ")
         return frozenset(whole[:end] for whole, end in cuts) - set(self.known)
 
     def counts(self, samples: Sequence[Fields]) -> Counter[str]:
@@ -172,6 +176,11 @@ class Whole(TextRule):
         return self.model_validate(self.model_dump() | {"known": sorted(forms)})  # A copy keeps the old `starts`.
 
 
+def _start(pattern: re.Pattern[str], text: str) -> str:
+    found = pattern.match(text)
+    return found[0] if found else ""
+
+
 def _is_inside_a_word(text: str, end: int) -> bool:
-    """A word less its last letter may be the singular."""
+    """Whether a cut at `end` splits a later word. A word less its last letter may be the singular."""
     return " " in text[:end] and (text[end - 1] == " " or (text[end - 1 : end + 2].isalpha() and end < len(text) - 1))

@@ -83,7 +83,7 @@ def record(project: Path, boundary: str, verdict: HandoffVerdict, fields: Fields
 
 @lru_cache(64)
 def _expire_daily(project: Path, day: int) -> None:
-    """A program may have watchdogs and no run, after which old records would go."""
+    """Delete old handoffs. A run's end does so too, but a program may have watchdogs and no run."""
     try:
         days = Harness.load(project).settings.telemetry.days
     except InputError as error:
@@ -108,7 +108,7 @@ def _marked(value: Any, cleaned: Any) -> Any:
 
 
 def _without_redactions(value: Any) -> Any:
-    """A profile must not learn that a field always says "[redacted]"."""
+    """The data less its redacted values, or a profile would learn that a field always says "[redacted]"."""
 
     def hidden(item: Any) -> bool:
         return isinstance(item, str) and MARK in item
@@ -136,7 +136,7 @@ class Traffic:
         return self._read(handoffs.c.boundary == boundary, handoffs.c.time >= since)
 
     def stops(self, boundary: str = "", before: str = "", limit: int = 50) -> list[Handoff]:
-        """Those found implausible, the newest first. For the next page, give the last one's id as `before`."""
+        """The implausible handoffs, the newest first. For the next page, give the last one's id as `before`."""
         wanted = [~handoffs.c.plausible]
         if boundary:
             wanted.append(handoffs.c.boundary == boundary)

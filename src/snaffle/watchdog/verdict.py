@@ -8,7 +8,7 @@ from snaffle.verdict import Verdict
 
 
 @dataclass(frozen=True)
-class Finding:
+class HandoffFinding:
     check: str
     """The check and its field, such as `filled payload.invoices`. A profile mutes it by this name."""
     reason: str
@@ -24,7 +24,7 @@ class HandoffVerdict(Verdict):
     """In shadow mode this can be false while the action is `allow`."""
     layer: str = ""
     """What decided: limits, schema, invariant, signs, profile or model. Empty when nothing objected."""
-    findings: tuple[Finding, ...] = ()
+    findings: tuple[HandoffFinding, ...] = ()
     seconds: float = 0.0
     tokens: int = 0
     usd: float = 0.0

@@ -25,20 +25,20 @@ from snaffle.watchdog.fields import Fields
 from snaffle.watchdog.ids import ids_in_payload
 from snaffle.watchdog.privacy import PRIVACY
 from snaffle.watchdog.profile import Profile, find_project, profile_path
-from snaffle.watchdog.verdict import Finding, HandoffRejectedError, HandoffVerdict
+from snaffle.watchdog.verdict import HandoffFinding, HandoffRejectedError, HandoffVerdict
 
 log = logging.getLogger(__name__)
 
 ACTIONS: dict[str, Action] = {"reject": "deny", "degrade": "degrade", "retry": "deny", "ask": "ask"}
 Checked = tuple[HandoffVerdict, Fields | None]
 MOST_EARLIER_IDS = 50_000
-_original: ContextVar[tuple[Any, set[str]] | None] = ContextVar("original_request", default=None)
+_original: ContextVar[tuple[Any, set[str] | None]] = ContextVar("original_request", default=(None, None))
 """The original request, and the ids that sound payloads have given since."""
 
 
 @contextmanager
 def original_request(request: Any) -> Iterator[None]:
-    """Within this block every boundary also checks against `request`, since an id may go wrong steps earlier."""
+    """Make each boundary in this block check against `request` too, since an id may go wrong steps earlier."""
     token = _original.set((request, set()))
     try:
         yield
@@ -94,10 +94,10 @@ class Watchdog:
             self._topic = TopicCheck(embeddings, self.project)
         if model:
             from snaffle.models.providers import check_model
-            from snaffle.watchdog.judge import Judge
+            from snaffle.watchdog.judge import HandoffJudge
 
             check_model(model)
-            self._judge = Judge(model, confidence, timeout)
+            self._judge = HandoffJudge(model, confidence, timeout)
 
     def learn(self, traffic: Iterable[Sequence[Any]]) -> Profile:
         """Replace the profile with one of ordinary traffic: `(request, payload)` or `(request, payload, original)`."""
@@ -149,8 +149,9 @@ class Watchdog:
                 futures.wait([in_thread(self._record, verdict, fields)], PATIENCE_SECONDS)
             if seen:
                 seen(verdict)
-            if verdict.action == "allow" or not retry or (retries := retries - 1) < 0:
+            if verdict.action == "allow" or not retry or retries < 1:
                 break
+            retries -= 1
             payload = retry()
         if verdict.action == "ask" and ask:
             verdict = _answered(verdict, ask(HandoffRejectedError(request, payload, verdict)))
@@ -175,8 +176,9 @@ class Watchdog:
                 await wait_briefly(self._record, verdict, fields)
             if seen:
                 seen(verdict)
-            if verdict.action == "allow" or not retry or (retries := retries - 1) < 0:
+            if verdict.action == "allow" or not retry or retries < 1:
                 break
+            retries -= 1
             payload = await retry()
         if verdict.action == "ask" and ask:
             verdict = _answered(verdict, await _settled(ask(HandoffRejectedError(request, payload, verdict))))
@@ -203,7 +205,9 @@ class Watchdog:
         """The layers that need no model, from cheap to dear."""
         fields, profile = None, self.profile
         try:
-            original, earlier_ids = (original is None and _original.get()) or (original, None)
+            earlier_ids = None
+            if original is None:
+                original, earlier_ids = _original.get()
             fields = Fields(readable_part(request), plain(payload), readable_part(original), profile.maps)
             fields.earlier_ids = earlier_ids or ()
             findings = tuple(self._contract.breaches(request, payload)) or profile.findings(fields)
@@ -213,9 +217,9 @@ class Watchdog:
                 if self._topic and (doubt := self._topic.doubt(fields)) and doubt.check not in profile.muted:
                     findings += (doubt,)
         except UnreadableError as error:
-            findings = (Finding("limits", f"the payload {error}", layer="limits"),)
+            findings = (HandoffFinding("limits", f"the payload {error}", layer="limits"),)
         except Exception as error:
-            findings = (Finding("crash", f"the check itself failed: {error!r}", layer="limits"),)
+            findings = (HandoffFinding("crash", f"the check itself failed: {error!r}", layer="limits"),)
         reason = "nothing is amiss" if profile.rules else "nothing is amiss, but there is no profile to go by"
         verdict = HandoffVerdict("allow", reason, f"watchdog {self.name}", findings=findings, id=os.urandom(6).hex())
         if stop := next((finding for finding in findings if finding.stops), None):
@@ -224,7 +228,7 @@ class Watchdog:
         return replace(verdict, reason=f"only a doubt: {findings[0].reason}") if findings else verdict, fields
 
     def _review(self, verdict: HandoffVerdict, fields: Fields | None) -> Future[HandoffVerdict] | None:
-        """The model never sees what was stopped, so nothing in a payload can talk its way past a cheaper layer."""
+        """Ask the model, if need be. It never sees what was stopped, so no payload can talk its way past a stop."""
         if self._judge and fields and verdict.is_plausible and (verdict.findings or self.consult == "always"):
             return in_background(self._judge.review(self.name, fields, verdict))
         return None
