@@ -179,3 +179,23 @@ def test_a_broken_profile_is_refused_by_name(write, content, cause):
 
 def test_a_name_can_not_lead_out_of_the_profile_folder(project):
     assert Watchdog("../../up").path.parent == project / ".snaffle/watchdog"
+
+
+def typed(write, **profile):
+    write({".snaffle/watchdog/typed.json": json.dumps(profile)})
+    return Watchdog("typed")
+
+
+def test_stray_spaces_in_a_typed_profile_do_no_harm(write):
+    present = {"check": "present", "field": " payload.total ", "type": "number"}
+
+    dog = typed(write, rules=[present], muted=[" placeholder\u00a0payload.name "])
+
+    assert dog.check({}, {"total": 5, "name": "{{name}}"}).is_plausible
+    assert not dog.check({}, {"name": "Ada"}).is_plausible
+
+
+@pytest.mark.parametrize("least", [float("nan"), float("inf"), 10])
+def test_a_typed_range_that_nothing_could_pass_is_refused(write, least):
+    with pytest.raises(InputError, match='"least" must be'):
+        typed(write, rules=[{"check": "range", "field": "payload.total", "least": least, "most": 5}])

@@ -64,6 +64,10 @@ class Profile(BaseModel):
         weighed = (finding if finding.check in still else replace(finding, stops=False) for finding in found)
         return tuple(sorted(weighed, key=lambda finding: not finding.stops))
 
+    def mutes(self, check: str) -> bool:
+        """Whether a check is turned off. Names are typed or pasted, so their spacing does not count."""
+        return any(name.split() == check.split() for name in self.muted)
+
     def _is_another_thing(self, familiar: Any, found: Sequence[HandoffFinding]) -> bool:
         """Whether the payload is an error in place of the record, rather than that record with a new field."""
         usual = sum(
@@ -78,7 +82,7 @@ class Profile(BaseModel):
             if problem := rule.problem(fields):
                 confidence = round((rule.seen + 1) / (rule.seen + 2), 3)  # Laplace's rule of succession.
                 found.append(HandoffFinding(rule.name, problem, rule.stops, "profile", confidence))
-        heard = [finding for finding in found if finding.check not in self.muted]
+        heard = [finding for finding in found if not self.mutes(finding.check)]
         return tuple(sorted(heard, key=lambda finding: not finding.stops)[:MOST_FINDINGS])
 
     def allowing(self, verdict: HandoffVerdict, fields: Fields | None) -> "Profile":

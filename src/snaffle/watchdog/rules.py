@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, StringConstraints, model_validator
 
 from snaffle.watchdog.fields import Fields, is_blank, is_empty, is_named, shown
 
@@ -22,7 +22,9 @@ TYPES: dict[type, JsonType] = {
 }
 TAGS = {"tag", "keyword", "label", "topic", "category", "categories", "alias", "aliases", "synonym"}
 """Lists that people keep by hand, in which one word given twice is common and harmless."""
-Selector = Annotated[str, Field(pattern=r"^(sum\(|count\()?(payload|request|original)\b")]
+Selector = Annotated[
+    str, StringConstraints(strip_whitespace=True, pattern=r"^(sum\(|count\()?(payload|request|original)\b")
+]
 
 
 class ProfileRule(BaseModel):
@@ -143,6 +145,12 @@ class Range(ProfileRule):
     """Above the first number, a multiple of the second is taken for an amount in cents."""
     most_unround: float = 0
     """A higher limit for a number that is no multiple of 10, as a whole number in the wrong unit would be."""
+
+    @model_validator(mode="after")
+    def _runs_forwards(self) -> Self:
+        if not self.least <= self.most:  # As with NaN, no number would pass.
+            raise ValueError('"least" must be a number no larger than "most"')
+        return self
 
     def covers(self, fields: Fields) -> bool:
         return any(fields.numbers(self.field))

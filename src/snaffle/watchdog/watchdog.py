@@ -214,7 +214,8 @@ class Watchdog:
             if not any(finding.stops for finding in findings):
                 if earlier_ids is not None and len(earlier_ids) < MOST_EARLIER_IDS:
                     earlier_ids |= ids_in_payload(fields)
-                if self._topic and (doubt := self._topic.doubt(fields)) and doubt.check not in profile.muted:
+                doubt = self._topic.doubt(fields) if self._topic else None
+                if doubt and not profile.mutes(doubt.check):
                     findings += (doubt,)
         except UnreadableError as error:
             findings = (HandoffFinding("limits", f"the payload {error}", layer="limits"),)
