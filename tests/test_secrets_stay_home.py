@@ -179,7 +179,7 @@ def test_what_is_learnt_from_transcripts(snaffle, model, home, project, write, t
     assert not leaks(done.stdout, done.stderr, snaffle("learn").stdout)
     assert not leaks(*(path.read_bytes() for path in (tmp_path / "out").rglob("*") if path.is_file()))
     assert not leaks(*(request.task for request in model.requests))
-    assert not leaks(*(path.read_bytes() for path in state_folder().rglob("*") if path.is_file()))
+    assert not leaks(*stored(state_folder()))
 
 
 def test_the_hook(snaffle, project):

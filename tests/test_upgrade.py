@@ -5,6 +5,7 @@ import os
 import shutil
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import pytest
@@ -14,6 +15,8 @@ from scripted import bash
 
 import snaffle as package
 from snaffle import Watchdog
+from snaffle.oversight import retention
+from snaffle.store import Store
 
 MODEL = ("--model", "openai:scripted")
 IMPROVE = ("improve", "tasks.jsonl", *MODEL, "--output", "out")
@@ -118,6 +121,7 @@ def test_a_finished_job_is_applied_and_its_lessons_kept(old, snaffle, reads_the_
 
     reads_the_same(["runs", "--limit", "100"], ["memory", "lessons"])
 
+    assert retention.tidy(Store(), project, 30, now=time.time() + 31 * retention.DAY).cited
     assert snaffle("apply").status == 0
     assert (project / "AGENTS.md").read_text() == f"Be brief.\n{HINT}\n"
 

@@ -17,8 +17,8 @@ from postgres import database  # noqa: F401
 from snaffle import Guard, HandoffRejectedError, InputError, Run, Watchdog, handoff
 from snaffle.errors import OverBudgetError, StoreError
 from snaffle.integrations import CallDeniedError, WorkRejectedError
-from snaffle.oversight import Answer, Queue
-from snaffle.store import Store, retention
+from snaffle.oversight import Answer, Queue, retention
+from snaffle.store import Store
 from snaffle.trace import Call, Note, Prompt, Reply
 
 REPLY = {"model": "gpt-4o-mini", "usage": {"prompt_tokens": 100, "completion_tokens": 10}}

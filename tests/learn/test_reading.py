@@ -9,8 +9,9 @@ from scripted import bash, call
 
 from snaffle.agents.external import PROGRAMS, Link
 from snaffle.errors import InputError
+from snaffle.oversight import retention
 from snaffle.run import Run
-from snaffle.store import Store, retention
+from snaffle.store import Store
 from snaffle.transcripts import lines
 
 KEY = "sk-ant-" + "a1B2c3D4" * 4

@@ -9,8 +9,8 @@ from sqlalchemy import func, select, text
 from snaffle.improve.lessons import Lesson, Lessons
 from snaffle.memory import MemoryEntry, Repository, Scope
 from snaffle.memory.forgetting import forget
+from snaffle.oversight.retention import DAY, tidy
 from snaffle.store import Sample, Store
-from snaffle.store.retention import DAY, tidy
 from snaffle.store.search import Search, search
 from snaffle.store.tables import archives, steps
 from snaffle.trace import Call, Note, Reply, ToolResult, Usage

@@ -3,8 +3,9 @@ import random
 import pytest
 from postgres import database  # noqa: F401
 
+from snaffle.oversight import retention
 from snaffle.run import Run
-from snaffle.store import Store, retention, search
+from snaffle.store import Store, search
 from snaffle.store.search import Search, values_of
 from snaffle.trace import Prompt
 from snaffle.workspace.tree import Change, Entry

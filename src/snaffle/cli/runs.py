@@ -130,7 +130,7 @@ def export(runs: tuple[str, ...], as_json: bool) -> None:
 def tidy(as_json: bool) -> None:
     """Compress and expire this project's old traces now. Otherwise runs do so, a little at a time."""
     from snaffle.harness import Harness
-    from snaffle.store import retention
+    from snaffle.oversight import retention
 
     harness = Harness.load(".")
     done = retention.tidy(current_store(), harness.root, days := harness.settings.telemetry.days)

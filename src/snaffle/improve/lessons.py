@@ -19,6 +19,7 @@ from snaffle.memory import MemoryEntry, lesson_repository
 from snaffle.memory.tokenize import telling_terms, terms
 from snaffle.run.run import BYTES
 from snaffle.store import Store
+from snaffle.store.retention import KEPT_RUNS
 from snaffle.task import Task
 from snaffle.versioned import load_versioned
 
@@ -226,7 +227,7 @@ class Lessons:
     def _change(self, lesson: Lesson, change: Callable[[Lesson], Lesson]) -> None:
         def written(entry: MemoryEntry | None) -> MemoryEntry:
             new = change(_read(entry) if entry else lesson)
-            data = {"version": 1, "lesson": json.loads(LESSON.dump_json(new))}
+            data = {"version": 1, "lesson": json.loads(LESSON.dump_json(new)), KEPT_RUNS: [*new.runs, *new.against]}
             return MemoryEntry(f"lessons/{lesson.id}", f"{new.cue} {new.lesson}", data, source="improve")
 
         self._repository.update(f"lessons/{lesson.id}", written)

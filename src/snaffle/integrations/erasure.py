@@ -6,7 +6,8 @@ from sqlalchemy import delete, select
 
 from snaffle.errors import InputError
 from snaffle.memory import repository
-from snaffle.store import Store, retention
+from snaffle.oversight import retention
+from snaffle.store import Store
 from snaffle.store.handoffs import handoffs
 from snaffle.store.tables import runs
 from snaffle.telemetry import upload
@@ -30,5 +31,5 @@ def erase(store: Store, subject: str) -> Erased:
     for run in theirs:
         upload.erase(store, run)
         retention.erase_run(store, run)
-    store.scrub([*retention.WITH_CONTENT, *repository.TABLES])  # type: ignore[list-item]
+    store.scrub([*retention.WITH_CONTENT, *repository.TABLES])
     return Erased(len(theirs), memories, recorded)

@@ -11,9 +11,9 @@ from snaffle.integrations.identity import ROLE, WrongRunError, require_same
 from snaffle.integrations.record import CONTENT, RESUMED, RunRecord, for_trace
 from snaffle.integrations.spending import minutes_worked
 from snaffle.models import price_of
-from snaffle.oversight import Overseer
+from snaffle.oversight import Overseer, retention
 from snaffle.run.post_run import after_run, require_unpaused
-from snaffle.store import Store, retention
+from snaffle.store import Store
 from snaffle.store.shared import shared_store
 from snaffle.telemetry import upload
 from snaffle.trace import Note, Prompt, Usage

@@ -20,6 +20,7 @@ from sqlalchemy import select
 
 from snaffle import transcripts
 from snaffle.errors import InputError
+from snaffle.files import make_private
 from snaffle.learn.conversation import Action, Conversation, actions_of
 from snaffle.secrets import learn_project
 from snaffle.sessions import ROLE as HOOKED
@@ -78,6 +79,7 @@ class AgentHistory:
 
     def __post_init__(self) -> None:
         self._places = Places.of(self.project)
+        make_private(self.folder / INDEX)
         self._index = sqlite3.connect(self.folder / INDEX)
         try:
             self._index.executescript(SCHEMA)

@@ -61,7 +61,7 @@ class Queue:
         return self._select(FAILED, self._current)
 
     def of_run(self, run: str) -> list[Ticket]:
-        return self._select(requests.c.run == _run_name(run))
+        return self._select(requests.c.run == stored_run_id(run))
 
     def matching(self, project: Path, request: Request) -> list[Ticket]:
         """The earlier filings of this request whose answer still counts."""
@@ -186,7 +186,7 @@ class Queue:
             "id": uuid.uuid4().hex[:12],
             "project": str(project),
             "digest": request.digest(project),
-            "run": _run_name(request.run),
+            "run": stored_run_id(request.run),
             "request": json.dumps(redacted(asdict(request)), default=str),
             "state": state,
             "closed": state != "waiting",
@@ -240,11 +240,11 @@ def _same(project: Path, request: Request) -> list[ColumnElement[bool]]:
     same = [requests.c.digest == request.digest(project)]
     same.append(requests.c.state.not_in(("passed", "sampled")) if request.call_id else OPEN)
     if not request.deferred:
-        same.append(requests.c.run == _run_name(request.run))
+        same.append(requests.c.run == stored_run_id(request.run))
     return same
 
 
-def _run_name(run: str) -> str:
+def stored_run_id(run: str) -> str:
     """A run's id as it is stored. Two ids that read alike once cleaned still differ."""
     name = label(run)
     return name if name == run else f"{name} {sha256(ascii(run).encode()).hexdigest()[:16]}"

@@ -8,9 +8,11 @@ from filelock import FileLock
 
 from snaffle.errors import SnaffleError
 from snaffle.harness import Harness
+from snaffle.oversight import retention
 from snaffle.oversight.alerts import Alerts, Incident
+from snaffle.oversight.rollback import roll_back
 from snaffle.oversight.versions import Versions
-from snaffle.store import Store, retention
+from snaffle.store import Store
 from snaffle.telemetry import export
 from snaffle.workspace import apply
 
@@ -36,7 +38,6 @@ def check_alerts(store: Store, harness: Harness) -> list[Incident]:
     alerts = Alerts(store, harness)
     if not harness.settings.alerts and not alerts.firing():
         return []
-    from snaffle.run.rollback import roll_back  # tomlkit is slow to import, and most projects have no alerts.
 
     with FileLock(apply.folder_of(store.folder, harness.root) / "alerts.lock"):
         return alerts.check(partial(roll_back, store, harness))

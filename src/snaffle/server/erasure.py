@@ -1,6 +1,7 @@
 """Erasing a run that was reported to the server: from the database at once, and from its files soon after."""
 
-from snaffle.store import Store, retention
+from snaffle.oversight import retention
+from snaffle.store import Store
 
 MARK = "scrub-due"
 
@@ -17,5 +18,5 @@ def scrub_if_due(store: Store) -> None:
     if mark.exists():
         mark.replace(started)  # A run that is erased meanwhile leaves a new mark.
     if started.exists():
-        store.scrub(retention.WITH_CONTENT)  # type: ignore[arg-type]
+        store.scrub(retention.WITH_CONTENT)
         started.unlink()

@@ -1,13 +1,16 @@
-"""Old traces are compressed, and later deleted. A run's row stays, with its status, its score and what it cost."""
+"""Old traces are compressed, and later deleted. A run's row stays, with its status, its score and what it cost.
+
+To expire or erase a run with all that quotes it, call `oversight.retention`.
+"""
 
 import json
-import math
 import re
 import time
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-from sqlalchemy import case, column, delete, exists, false, func, select, table, update
+from sqlalchemy import Connection, case, delete, exists, false, func, select, update
 
 from snaffle.store import archive, words
 from snaffle.store.database import Store
@@ -16,10 +19,11 @@ from snaffle.store.tables import archives, memories, outbox, runs, samples, step
 
 DAY = 86_400
 UNSENT_DAYS = 3
-# Two tables of the layer above, which quote a run's calls.
-REQUESTS = table("requests", column("run"), column("project"), column("created"), column("expires"))
-OUTCOMES = table("outcomes", column("run"), column("note"))
-WITH_CONTENT = (runs, steps, stops, archives, handoffs, words.run_words, REQUESTS, OUTCOMES)
+WITH_CONTENT = (runs, steps, stops, archives, handoffs, words.run_words)
+KEPT_RUNS = "kept_runs"
+"""The key under which a memory's data lists the runs whose traces must not expire."""
+Forget = Callable[[Connection, str], None]
+"""Deletes what another package's tables hold of a run, in the transaction that expires it."""
 
 
 @dataclass
@@ -27,13 +31,13 @@ class Tidied:
     compressed: int = 0
     expired: int = 0
     cited: int = 0
-    """Old enough to expire, but kept for a lesson."""
+    """Old enough to expire, but kept for a memory that cites them, such as a lesson."""
     finished: bool = True
 
 
-def tidy(store: Store, project: Path, days: float, *, seconds: float = math.inf, now: float | None = None) -> Tidied:
+def tidy_traces(store: Store, project: Path, days: float, forget: Forget, *, seconds: float, now: float) -> Tidied:
     """Expire and compress one run a transaction, so that it can stop after `seconds` and go on the next time."""
-    now, deadline, done = now or time.time(), time.monotonic() + seconds, Tidied()
+    deadline, done = time.monotonic() + seconds, Tidied()
     cutoff, sibling = now - days * DAY, runs.alias()
     kept = select(runs.c.id).where(runs.c.project == str(project), runs.c.expired == false())
     old = kept.where(runs.c.ended < now - DAY)
@@ -45,8 +49,6 @@ def tidy(store: Store, project: Path, days: float, *, seconds: float = math.inf,
     with store.transaction() as connection:
         unsent = outbox.c.created < now - UNSENT_DAYS * DAY, ~outbox.c.destination.startswith("server-")
         connection.execute(delete(outbox).where(*unsent))
-        lapsed = REQUESTS.c.project == str(project), REQUESTS.c.created < cutoff, REQUESTS.c.expires < now
-        connection.execute(delete(REQUESTS).where(*lapsed, REQUESTS.c.run.not_in(kept)))
         stale = {*connection.scalars(old.where(~recent)), *connection.scalars(abandoned.where(~active))}
         loose = set(connection.scalars(old.where(exists().where(steps.c.run == runs.c.id))))
     expire_handoffs(store, project, cutoff)
@@ -57,7 +59,7 @@ def tidy(store: Store, project: Path, days: float, *, seconds: float = math.inf,
             done.finished = False
             break
         if run in expiring:
-            _expire(store, run, whole=False)
+            expire_trace(store, run, forget, whole=False)
             done.expired += 1
         else:
             with store.transaction(lock="memory") as connection:  # Forgetting a memory rewrites traces.
@@ -71,29 +73,26 @@ def expire_handoffs(store: Store, project: Path, before: float) -> None:
         connection.execute(delete(handoffs).where(handoffs.c.project == str(project), handoffs.c.time < before))
 
 
-def erase_run(store: Store, run: str) -> None:
-    """Delete all of a run's content now, and whose it was. `store.scrub(WITH_CONTENT)` then clears the disk."""
-    _expire(store, run, whole=True)
-
-
 def _cited(store: Store) -> set[str]:
+    citing = select(memories.c.data).where(memories.c.data.contains(f'"{KEPT_RUNS}"', autoescape=True))
     with store.transaction() as connection:
-        stored = connection.scalars(select(memories.c.data).where(memories.c.path.startswith("lessons/"))).all()
-    lessons = (lesson for data in stored if isinstance(lesson := json.loads(data).get("lesson"), dict))
-    return {run for lesson in lessons for run in (*lesson.get("runs", ()), *lesson.get("against", ()))}
+        return {run for data in connection.scalars(citing) for run in json.loads(data).get(KEPT_RUNS, ())}
 
 
-def _expire(store: Store, run: str, whole: bool) -> None:
+def expire_trace(store: Store, run: str, forget: Forget, *, whole: bool) -> None:
+    """Delete a run's content. With `whole`, its task's id and its subject go too."""
     origin_file(store, run).unlink(missing_ok=True)
     # In a job, `task` is a task's id. A session and an SDK run have the start of their request there.
     task = "" if whole else case((runs.c.job == runs.c.id, ""), else_=runs.c.task)
     blank = {"result": None, "title": "", "task": task, "feedback": "", "expired": True, "exported": 0}
+    if whole:  # Otherwise the subject stays, since an erasure must still find the copy on a server.
+        blank["subject"] = ""
     with store.transaction(lock=run) as connection:
-        for each in (steps, samples, stops, archives, handoffs, REQUESTS):
-            connection.execute(delete(each).where(each.c.run.in_([run, f"{run}-grade"])))
-        connection.execute(update(OUTCOMES).where(OUTCOMES.c.run == run).values(note=""))
-        # The subject stays until it is erased, which must still find the copy on a server.
-        connection.execute(update(runs).where(runs.c.id == run).values(blank | ({"subject": ""} if whole else {})))
+        for name in (run, f"{run}-grade"):
+            for table in (steps, samples, stops, archives, handoffs):
+                connection.execute(delete(table).where(table.c.run == name))
+            forget(connection, name)
+        connection.execute(update(runs).where(runs.c.id == run).values(blank))
         words.index_run(connection, run)
 
 
