@@ -205,7 +205,7 @@ def caniuse(folder: Path) -> dict:
 
 
 def emoji(folder: Path) -> dict:
-    """The records of the npm package emoji-datasource (MIT). No rule was developed on these."""
+    """The records of the npm package emoji-datasource (MIT)."""
     records, groups = json.loads((folder / "emoji.json").read_text()), defaultdict(list)
     for record in records:
         brief = {key: record[key] for key in ("short_name", "name", "unified", "subcategory", "added_in")}
@@ -213,6 +213,19 @@ def emoji(folder: Path) -> dict:
     return {
         "emoji": [({"short_name": record["short_name"]}, record) for record in records],
         "list emoji": [({"subcategory": name}, found[:8]) for name, found in groups.items()],
+    }
+
+
+def countries(folder: Path) -> dict:
+    """The records of the npm package world-countries (ODbL). No rule was developed on these."""
+    records, regions = json.loads((folder / "countries.json").read_text()), defaultdict(list)
+    for record in records:
+        del record["translations"]
+        brief = {key: record[key] for key in ("cca3", "capital", "subregion", "area")}
+        regions[record["subregion"]].append(brief | {"name": record["name"]["common"]})
+    return {
+        "country": [({"cca3": record["cca3"]}, record) for record in records],
+        "list countries": [({"subregion": name}, found[:8]) for name, found in regions.items() if name],
     }
 
 

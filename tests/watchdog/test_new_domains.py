@@ -239,3 +239,14 @@ def test_prose_on_another_topic_goes_to_the_model(model):
     assert not model.requests
     assert dog.check(asked, "Whisk the eggs with the sugar, then fold in the flour and bake.").layer == "model"
     assert "another topic" in model.requests[0].last
+
+
+def test_lists_of_one_do_not_show_that_a_list_holds_nothing_but_what_was_asked():
+    def lookup(chance):
+        alias = "".join(chance.choices("bcdfghklmnprst", k=7))
+        return {"alias": alias}, {"aliases": [alias], "alias": [alias], "visits": chance.randrange(50, 99)}
+
+    dog, names = trained(lookup), ["kestrel", "windhover"]
+
+    assert not stops(dog.check({"alias": "kestrel"}, {"aliases": names, "alias": names, "visits": 60}))
+    assert stops(dog.check({"alias": "merlin"}, {"aliases": names, "alias": names, "visits": 60}))

@@ -23,7 +23,7 @@ from snaffle.improve.editors.examples import worked_examples
 from snaffle.improve.editors.heuristics import is_troubled, remedies
 from snaffle.improve.editors.model import ModelEditor
 from snaffle.improve.editors.program_examples import program_examples
-from snaffle.improve.edits.edit import Candidate, Edit, combinations
+from snaffle.improve.edits.edit import PATTERNS, Candidate, Edit, combinations
 from snaffle.improve.edits.leaks import leak
 from snaffle.improve.edits.validation import is_valid, merged
 from snaffle.improve.evaluation.statistics import LEAST_SAVING
@@ -41,7 +41,7 @@ log = logging.getLogger(__name__)
 
 ROUNDS_WITHOUT_MODEL = 4
 FEWEST_TO_HOLD_BACK = 8
-PRUNING_TASKS = (5, 30)
+PRUNING_TASKS, REMEDY_PRUNING_TASKS = (5, 30), (2, 30)
 """How many tasks test a part, at first and at most. One that is needed mostly shows it on the first few."""
 
 
@@ -256,7 +256,8 @@ class Search:
 
     async def _earns_its_place(self, part: Edit, whole: Candidate, lean: Candidate, won: list[Match]) -> bool:
         gained = list(dict.fromkeys(task for match in won if match.is_better for task in match.gained))
-        for count in PRUNING_TASKS if gained else ():
+        counts = REMEDY_PRUNING_TASKS if part.author == PATTERNS else PRUNING_TASKS
+        for count in counts if gained else ():
             if (await self.prober.match(whole, lean, only=gained[:count])).is_better:
                 return True
         for match in won:

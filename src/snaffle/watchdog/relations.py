@@ -134,7 +134,10 @@ class Relation(ProfileRule):
         if self.spans_sides and (names[0] == names[1] or (not all(names) and all(map(names_an_id, paths)))):
             # That a value is the first of a list, or somewhere in it, may be true of these cases alone.
             some_item = any(PART.search(side) and not record_of(side) for side in (self.field, self.other))
-            return "related" if some_item or (record_of(self.other) and not record_of(self.field)) else "echo"
+            in_a_list = record_of(self.other) and not record_of(self.field)
+            # So may it be that a list of tags or aliases holds nothing but the one that was asked for.
+            only_item = self.field.endswith("[]") and not record_of(self.other)
+            return "related" if some_item or in_a_list or only_item else "echo"
         if self.spans_sides and not PART.search(self.name) and not record_of(self.other):
             return "renamed echo"
         return "related" if names[0] & names[1] or (mine != theirs and "[1:]" in self.other) else "unrelated"
