@@ -1,10 +1,9 @@
 """The local model's speed beside the released version's, with the same weights.
 
-    python benchmarks/local_speed.py family TASKS.jsonl [--tasks N]
+    python benchmarks/local_speed.py family TASKS.jsonl [--learn N] [--sealed N]
     python benchmarks/local_speed.py contended
 
-`family` makes the runs of a family job's search: the first N tasks under the base, under code blocks, and under code
-blocks with a fresh start, as many at once as the version allows. It counts the time in which the model has a request.
+`family` runs the whole of `improve` on a family's first tasks, and counts the time in which the model has a request.
 `contended` compares tokens a second on an idle machine with those beside a process that takes one core.
 """
 
@@ -19,8 +18,8 @@ import time
 from pathlib import Path
 
 from snaffle import Harness, load_tasks
-from snaffle.harness.settings import Budget
-from snaffle.models import Meter, Request, connect
+from snaffle.improve import Job, Options
+from snaffle.models import Request, connect
 from snaffle.run import Runner
 from snaffle.sandbox import choose_backend
 from snaffle.store import Store
@@ -28,12 +27,6 @@ from snaffle.trace import Prompt
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests"))
 import released
-
-HARNESSES = {
-    "base": "[budget]\nattempts = 1",
-    "code blocks": '[budget]\nattempts = 1\n[tools]\naction = "code"',
-    "fresh start": '[budget]\nattempts = 2\n[tools]\naction = "code"\non_failure = "restart"',
-}
 
 
 def timed(model):
@@ -56,30 +49,16 @@ def timed(model):
 
 
 async def family(options, folder):
-    model, tasks = timed(connect(options.model)), load_tasks(options.file)[: options.tasks]
-    runner = Runner(model, choose_backend("auto"), Store(folder / "state"), job_meter=Meter(Budget(), "job"))
-    workers = asyncio.Semaphore(model.profile.parallel if hasattr(model, "profile") else 1)
-    (folder / "project").mkdir()
-
-    async def attempt(task, harness):
-        async with workers:
-            return await runner.run(task, harness)
-
-    async def passes(task, harness, run):
-        if hasattr(runner, "score"):
-            return (await runner.score(task, harness, run)).score
-        return await runner.grade(task, harness, run)
-
-    results = {}
-    for name, settings in HARNESSES.items():
-        harness = Harness.from_files({"snaffle.toml": settings.encode()}, folder / "project")
-        seconds, cpu = model.seconds, time.process_time()
-        runs = await asyncio.gather(*(attempt(task, harness) for task in tasks))
-        results[name] = {"seconds": model.seconds - seconds, "CPU seconds": time.process_time() - cpu}
-        results[name]["calls"] = sum(run.usage.calls for run in runs)
-        results[name]["tokens written"] = sum(run.usage.output_tokens for run in runs)
-        results[name]["passed"] = sum([await passes(t, harness, run) for t, run in zip(tasks, runs, strict=True)])
-    return results | {"all": {key: sum(each[key] for each in results.values()) for key in results["base"]}}
+    model, tasks = timed(connect(options.model)), load_tasks(options.file)
+    learn, sealed = ([task for task in tasks if task.split == split] for split in ("learn", "sealed"))
+    (project := folder / "project").mkdir()
+    job = Job(learn[: options.learn] + sealed[: options.sealed], Harness.from_files({}, project), Options())
+    report = await job.run(Runner(model, choose_backend("auto"), Store(folder / "state")))
+    usage, sealed = report.usage, report.sealed
+    return {
+        "the model": {"seconds": model.seconds, "calls": usage.calls, "tokens written": usage.output_tokens},
+        "sealed tasks passed": {"base": sealed.base * sealed.n, "improved": sealed.improved * sealed.n},
+    }
 
 
 async def contended(options, folder):
@@ -105,7 +84,8 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("measure", choices=["family", "contended"])
     parser.add_argument("file", nargs="?", type=Path)
-    parser.add_argument("--tasks", type=int, default=6)
+    parser.add_argument("--learn", type=int, default=8)
+    parser.add_argument("--sealed", type=int, default=12)
     parser.add_argument("--model", default="local:HuggingFaceTB/SmolLM2-1.7B-Instruct")
     parser.add_argument("--alone", action="store_true", help="Measure the snaffle on the path, and print JSON.")
     options = parser.parse_args()
@@ -117,6 +97,7 @@ def main():
     command, env = [sys.executable, *sys.argv, "--alone"], dict(os.environ)
     env.pop("GOMP_SPINCOUNT", None)
     now = json.loads(subprocess.check_output(command, env=env))
+    print(now, file=sys.stderr, flush=True)
     before = json.loads(subprocess.check_output(command, env=env | {"PYTHONPATH": str(released.source())}))
     print(f"{'':34}{released.COMMIT:>9}{'now':>9}{'ratio':>7}")
     for name, figures in now.items():
