@@ -1,4 +1,4 @@
-"""GEPA as a peer: it evolves the AGENTS.md of the same agent, and reflects with the same model."""
+"""GEPA as a peer: it evolves one file of the same harness, and reflects with the same model."""
 
 import asyncio
 from functools import partial
@@ -14,8 +14,8 @@ from snaffle.trace import Prompt, Reply, ToolResult, describe
 class Adapter:
     propose_new_texts = None
 
-    def __init__(self, runner, base, graded):
-        self.runner, self.base, self.graded = runner, base, graded
+    def __init__(self, runner, base, graded, path):
+        self.runner, self.base, self.graded, self.path = runner, base, graded, path
         self.loop = asyncio.get_running_loop()
         self.runs, self.reflections = {}, 0
 
@@ -25,7 +25,7 @@ class Adapter:
         return self.reflections + sum(run.usage.calls for run in self.runs.values())
 
     def harness(self, candidate):
-        return self.base.edited({"AGENTS.md": text.encode()}) if (text := candidate["instructions"]) else self.base
+        return self.base.edited({self.path: text.encode()}) if (text := candidate["instructions"]) else self.base
 
     def evaluate(self, batch, candidate, capture_traces=False):
         runs = self._wait(self._runs(batch, self.harness(candidate)))
@@ -48,8 +48,11 @@ class Adapter:
         return self._wait(self.runner.model.ask(Request([Prompt(prompt)], sample=self.reflections - 1))).text
 
     async def _runs(self, tasks, harness):
-        workers = Workers(self.runner.model.profile.parallel)
-        return await together(workers.do(partial(self.runner.run, task, harness)) for task in tasks)
+        """GEPA pads an epoch's last batch with a task that it has already, and one run can't go on twice."""
+        workers, distinct = Workers(self.runner.model.profile.parallel), {task.id: task for task in tasks}
+        runs = await together(workers.do(partial(self.runner.run, task, harness)) for task in distinct.values())
+        by_task = {run.task: run for run in runs}
+        return [by_task[task.id] for task in tasks]
 
     def _grade(self, task, run):
         return self._wait(self.runner.score(task, self.base, run)) if self.graded else Grade(float(run.succeeded))
@@ -63,12 +66,12 @@ class Quiet:
         pass
 
 
-async def optimise(runner, base, tasks, calls, graded):
+async def optimise(runner, base, tasks, calls, graded=True, path="AGENTS.md"):
     """GEPA's best harness, and the calls that it used. Its last round may finish, so they can pass `calls`."""
-    adapter = Adapter(runner, base, graded)
+    adapter = Adapter(runner, base, graded, path)
     result = await asyncio.to_thread(
         gepa.optimize,
-        {"instructions": ""},
+        {"instructions": base.files.get(path, b"").decode()},
         tasks,
         adapter=adapter,
         reflection_lm=adapter.reflect,

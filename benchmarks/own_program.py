@@ -19,8 +19,7 @@ import tempfile
 from dataclasses import replace
 from pathlib import Path
 
-import gepa
-from gepa_peer import Adapter, Quiet
+from gepa_peer import optimise
 from remembered import MODEL
 
 from snaffle import Harness, Task
@@ -33,11 +32,6 @@ from snaffle.store import Store
 
 PROGRAM = Path(__file__).parents[1] / "examples/helpdesk/app.py"
 PROMPT = ".snaffle/prompts/system.md"
-
-
-class PromptAdapter(Adapter):
-    def harness(self, candidate):
-        return self.base.edited({PROMPT: candidate["instructions"].encode()})
 
 
 def draw(file, intents, count):
@@ -71,21 +65,12 @@ async def main(options, folder):
         return await asyncio.gather(*map(passes, sealed))
 
     report = await Job([replace(task, split="learn") for task in learn], base, Options()).run(runner("snaffle"))
-    adapter = PromptAdapter(runner("gepa"), base, graded=True)
-    result = await asyncio.to_thread(
-        gepa.optimize,
-        {"instructions": seed},
-        learn,
-        adapter=adapter,
-        reflection_lm=adapter.reflect,
-        stop_callbacks=lambda state: max(adapter.calls, state.i) >= report.usage.calls,
-        logger=Quiet(),
-    )
+    peer = await optimise(runner("gepa"), base, learn, report.usage.calls, path=PROMPT)
     before = await measure(base)
     print(f"The base: {sum(before)} of {len(sealed)}.")
     for name, harness, calls in (
         ("snaffle", base.edited({PROMPT: learnt(project, Path(report.folder))}), report.usage.calls),
-        ("GEPA", adapter.harness(result.best_candidate), adapter.calls),
+        ("GEPA", *peer),
     ):
         low, high = gain_interval(before, right := await measure(harness))
         print(f"{name}: {sum(right)}, a gain of {100 * low:+.0f} to {100 * high:+.0f} points; {calls} calls to learn.")
