@@ -57,7 +57,7 @@ from snaffle.trace import Prompt
 async def main():
     model, opening = connect(sys.argv[1]), Prompt("Answer in a few words. " * 12, "system")
     asked = [Request([opening, Prompt(f"What is the capital of {land}?")], max_tokens=12) for land in sys.argv[2:]]
-    long = Request([Prompt("word " * 2100 + "What is the capital of Spain?")], max_tokens=12)
+    long = Request([Prompt("Spain is a land in Europe. " * 300 + "What is the capital of Spain?")], max_tokens=12)
     replies = await asyncio.gather(*map(model.ask, [*asked[:-1], long, asked[-1], Request([Prompt("word " * 9000)])]))
     again = await model.ask(asked[0])
     print(json.dumps([[each.text, each.usage.cache_hit_rate, each.overflow] for each in (*replies, again)]))
@@ -73,7 +73,7 @@ def test_requests_side_by_side_share_their_opening_and_keep_their_own_answers(sn
 
     *answers, too_long, again = done.json
     longer_than_a_slot = answers.pop(-2)
-    assert longer_than_a_slot[0] and not longer_than_a_slot[2]
+    assert "Madrid" in longer_than_a_slot[0] and not longer_than_a_slot[2]
     for (text, cached, _), capital in zip(answers, capitals.values(), strict=True):
         assert capital in text and cached > 0.75
     assert too_long == ["", 0, True] and again == answers[0]
