@@ -65,8 +65,9 @@ async def contended(options, folder):
     model = connect(options.model)
 
     async def rate(things):
+        """The reply is long, so that reading the prompt is a small part of the time."""
         started = time.perf_counter()
-        usage = (await model.ask(Request([Prompt(f"Name six {things}, in one line.")]))).usage
+        usage = (await model.ask(Request([Prompt(f"Describe {things} in four sentences.")]))).usage
         return usage.output_tokens / (time.perf_counter() - started)
 
     await model.ask(Request([Prompt("Say hi.")]))
