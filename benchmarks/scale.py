@@ -3,8 +3,8 @@
 Usage: python benchmarks/scale.py [DELAY]        the comparison; a call takes DELAY seconds on average (default 8)
        python benchmarks/scale.py DELAY TASKS WORKERS     one job, as JSON
 
-Each job is the whole of `improve`, in a process of its own, with half of its tasks to learn from. An editor gives each
-domain a hint of its own, the reflector writes a lesson, and one harness wins the race and is adopted. Those two roles
+Each job is the whole of `improve`, in a process of its own, with half of its tasks to learn from. The base gives no
+answer. An editor adds a hint that mends that, the reflector writes a lesson, and the hint is adopted. Those two roles
 work in the real sandbox. The agent answers at once, and the other roles have nothing to say and are dropped. Runs this
 light leave the job's own work nowhere to hide. Imports are not timed, since they would flatter the larger job.
 """
@@ -84,7 +84,7 @@ def one_job(folder, delay, tasks, workers):
     started, used = time.monotonic(), processor_seconds()
     report = asyncio.run(Job([*map(task, range(tasks))], harness, options).run(runner))
     took, used = time.monotonic() - started, processor_seconds() - used
-    assert report.edits and report.lessons and report.sealed.improved == 1 and not report.failed_runs
+    assert report.edits and report.lessons and report.sealed.improved == 1
     return {
         "tasks": tasks,
         "workers": workers,
