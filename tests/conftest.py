@@ -150,6 +150,12 @@ def chromium(bubblewrap):
         (pytest.fail if os.environ.get("CI") else pytest.skip)("Install Chromium")
 
 
+@pytest.hookimpl(optionalhook=True)
+def pytest_xdist_auto_num_workers():
+    """Many tests wait for a time limit, a browser or an agent, so one more worker keeps the cores busy."""
+    return (os.cpu_count() or 1) + 1
+
+
 SLOW_FIXTURES = {"snaffle", "model", "bubblewrap", "database"}
 SLOW_FOLDERS = ("cluster", "hook", "integrations", "sandbox", "server", "workspace")
 SLOW_PATHS = ("tests/test_", *(f"tests/{name}/" for name in SLOW_FOLDERS))

@@ -5,6 +5,7 @@ from importlib import import_module
 from pathlib import Path
 
 import genai_prices.data  # noqa: F401
+import pydantic_ai.models.openai  # noqa: F401
 
 from snaffle.store import Store
 

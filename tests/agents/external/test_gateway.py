@@ -208,7 +208,7 @@ def test_an_agent_that_is_missing_or_too_old_is_named_before_any_call(install, u
     ],
 )
 def test_an_agent_that_dies_or_hangs_leaves_a_named_error_and_its_work(stand_in, under, write, ending, said):
-    write({"snaffle.toml": "[sandbox]\nseconds = 10\n"})
+    write({"snaffle.toml": "[sandbox]\nseconds = 2\n"})
     stand_in(f"post().read(); open('half.txt', 'w').close(); {ending}")
 
     done = under("claude")
