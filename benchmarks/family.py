@@ -18,19 +18,18 @@ import logging
 import subprocess
 import tempfile
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 from typing import get_args
 
 from gepa_peer import optimise
 from remembered import Remembered
+from side_by_side import run_all
 
 from snaffle import Harness, load_tasks
 from snaffle.improve import Job, Options
 from snaffle.improve.edits.edit import Edit
 from snaffle.improve.evaluation.statistics import gain_interval
 from snaffle.improve.options import Part
-from snaffle.jobs.workers import Workers, together
 from snaffle.run import Runner
 from snaffle.sandbox import choose_backend
 from snaffle.store import Store
@@ -91,8 +90,7 @@ class Family:
 
     async def measure(self, arm, harness, tasks):
         runner = self.runner(arm)
-        workers = Workers(self.model.profile.parallel)
-        runs = await together(workers.do(partial(runner.run, task, harness)) for task in tasks)
+        runs = await run_all(runner, tasks, harness)
         right = [(await runner.score(task, self.base, run)).passed for task, run in zip(tasks, runs, strict=True)]
         wrong = sum(run.succeeded and not passed for run, passed in zip(runs, right, strict=True))
         done, calls = sum(run.succeeded for run in runs), sum(run.usage.calls for run in runs)

@@ -1,11 +1,10 @@
 """GEPA as a peer: it evolves one file of the same harness, and reflects with the same model."""
 
 import asyncio
-from functools import partial
 
 import gepa
+from side_by_side import run_all
 
-from snaffle.jobs.workers import Workers, together
 from snaffle.models import Request
 from snaffle.run.grading import Grade
 from snaffle.trace import Prompt, Reply, ToolResult, describe
@@ -28,7 +27,7 @@ class Adapter:
         return self.base.edited({self.path: text.encode()}) if (text := candidate["instructions"]) else self.base
 
     def evaluate(self, batch, candidate, capture_traces=False):
-        runs = self._wait(self._runs(batch, self.harness(candidate)))
+        runs = self._wait(run_all(self.runner, batch, self.harness(candidate)))
         self.runs |= {run.id: run for run in runs}
         grades = [self._grade(task, run) for task, run in zip(batch, runs, strict=True)]
         scores = [grade.score for grade in grades]
@@ -46,13 +45,6 @@ class Adapter:
     def reflect(self, prompt):
         self.reflections += 1
         return self._wait(self.runner.model.ask(Request([Prompt(prompt)], sample=self.reflections - 1))).text
-
-    async def _runs(self, tasks, harness):
-        """GEPA pads an epoch's last batch with a task that it has already, and one run can't go on twice."""
-        workers, distinct = Workers(self.runner.model.profile.parallel), {task.id: task for task in tasks}
-        runs = await together(workers.do(partial(self.runner.run, task, harness)) for task in distinct.values())
-        by_task = {run.task: run for run in runs}
-        return [by_task[task.id] for task in tasks]
 
     def _grade(self, task, run):
         return self._wait(self.runner.score(task, self.base, run)) if self.graded else Grade(float(run.succeeded))

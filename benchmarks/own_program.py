@@ -21,6 +21,7 @@ from pathlib import Path
 
 from gepa_peer import optimise
 from remembered import MODEL
+from side_by_side import run_all
 
 from snaffle import Harness, Task
 from snaffle.improve import Job, Options
@@ -56,13 +57,9 @@ async def main(options, folder):
         return Runner(model, choose_backend("auto"), Store(folder / arm))
 
     async def measure(harness):
-        on, turns = runner("sealed"), asyncio.Semaphore(model.profile.parallel)
-
-        async def passes(task):
-            async with turns:
-                return (await on.score(task, base, await on.run(task, harness))).passed
-
-        return await asyncio.gather(*map(passes, sealed))
+        on = runner("sealed")
+        runs = await run_all(on, sealed, harness)
+        return [(await on.score(task, base, run)).passed for task, run in zip(sealed, runs, strict=True)]
 
     report = await Job([replace(task, split="learn") for task in learn], base, Options()).run(runner("snaffle"))
     peer = await optimise(runner("gepa"), base, learn, report.usage.calls, path=PROMPT)
