@@ -85,6 +85,7 @@ def one_job(folder, delay, tasks, workers):
     report = asyncio.run(Job([*map(task, range(tasks))], harness, options).run(runner))
     took, used = time.monotonic() - started, processor_seconds() - used
     assert report.edits and report.lessons and report.sealed.improved == 1
+    assert report.failed_runs == report.runs["base"]  # An empty answer fails a run, and nothing else may.
     return {
         "tasks": tasks,
         "workers": workers,

@@ -1,5 +1,4 @@
 import json
-import os
 import threading
 
 import pytest
@@ -128,12 +127,11 @@ def test_the_evaluator_can_try_its_checks_and_each_starts_fresh(plan, build, cre
 
 
 def test_the_prompt_does_not_grow_with_the_plan(plan, build, crew):
-    count = int(os.environ.get("PLAN_TASKS", "12"))
-    plan(**{f"t{n}": {"after": [f"t{n - 1}"] * (n > 1), "check": "test -s t1.txt"} for n in range(1, count + 1)})
+    plan(**{f"t{n}": {"after": [f"t{n - 1}"] * (n > 1), "check": "test -s t1.txt"} for n in range(1, 51)})
 
     assert build().status == 0
 
-    fifth, last = (len(crew.seen[number - 1].text) for number in (5, count))
+    fifth, last = (len(crew.seen[number - 1].text) for number in (5, 50))
     assert last <= 1.05 * fifth
 
 
